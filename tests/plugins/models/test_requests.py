@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.models import ModelServer, say
+from tests.support.models import say
 from tests.support.providers import only
 from turnkeeper.core.errors import UnfitSnapshot
 from turnkeeper.plugin import MODEL, REACT, Answer, Attachment, Entry, Request, StepError, ToolCall
@@ -106,15 +106,6 @@ async def test_an_unusable_key_is_reported_early_and_in_the_step(provider, monke
     assert provider.server.requests == []
 
 
-async def test_a_loopback_server_is_reached_without_the_environments_proxy(provider, monkeypatch):
-    async with ModelServer() as proxy:
-        for variable in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"):
-            monkeypatch.setenv(variable, proxy.anthropic_url)
-        for variable in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(variable, raising=False)
-        assert (await provider.answer(say("direct"))).text == "direct"
-
-
 @only("anthropic")
 async def test_the_anthropic_url_may_end_in_its_version(provider):
     assert (await provider.answer(say("ok"), base_url=f"{provider.url}/v1/")).text == "ok"
@@ -125,6 +116,7 @@ async def test_the_anthropic_url_may_end_in_its_version(provider):
     [
         ({"base_url": "localhost:11434"}, "starts with http://"),
         ({"base_url": "http://127.0.0.1:99999"}, "base_url"),
+        ({"base_url": "http://127.0.0.1/v1\n"}, "base_url"),
         ({"base_url": "http://me:secret@127.0.0.1"}, "must not hold a password"),
         ({"api_key_env": "sk-secret"}, "not the key itself"),
         ({"api_key_env": "gsk_secret0123456789abcdefghij"}, "not the key itself"),

@@ -1,6 +1,5 @@
 import asyncio
 import json
-from contextlib import ExitStack
 
 import pytest
 
@@ -8,7 +7,6 @@ from tests.support.models import call, cut, drop, finish, hang, hold, raw, say
 from tests.support.providers import only
 from turnkeeper.plugin import MODEL, REACT, Answer, Entry, Request, StepError, Unavailable, Usage
 from turnkeeper.plugins.openai.completions import ChatCompletions
-from turnkeeper.plugins.openai.pacing import Pace
 from turnkeeper.testing import Chat
 from turnkeeper.testing.memory import MemoryTurn
 
@@ -153,16 +151,6 @@ async def test_calls_without_an_index_are_told_apart(provider):
     provider.server.on("hi", chunk({"tool_calls": calls}))
     reply = await provider.answer(say("ok"), setup=adder)
     assert [result.text for result in reply.results] == ["2", "3"]
-
-
-def test_only_a_crowd_of_replies_is_paced():
-    pace, pauses = Pace(), []
-    with ExitStack() as streams:
-        for _ in range(500):
-            streams.enter_context(pace.counting())
-            pauses.append(pace.pause)
-    assert pauses[:9] == [0] * 8 + [0.002] and max(pauses) == 0.06
-    assert pace.pause == 0
 
 
 async def test_a_crowd_of_replies_arrives_whole(model, streamed):

@@ -2,11 +2,10 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 
-import httpx
 from pydantic import BaseModel, Field, field_validator
+from yarl import URL
 
 from turnkeeper.plugin import StepError
 
@@ -48,13 +47,15 @@ class ModelSettings(BaseModel):
     @field_validator("base_url")
     @classmethod
     def _is_url(cls, text: str) -> str:
-        with suppress(httpx.InvalidURL):
-            url = httpx.URL(text)
-            if url.userinfo:
-                raise ValueError("must not hold a password; name a variable in api_key_env")
-            if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
-                return text.rstrip("/")
-        raise ValueError("must be a URL that starts with http:// or https://")
+        try:
+            url = URL(text)
+        except ValueError:
+            url = URL()
+        if url.user or url.password:
+            raise ValueError("must not hold a password; name a variable in api_key_env")
+        if url.scheme not in ("http", "https") or not url.host or re.search(r"[\0- ]", text):
+            raise ValueError("must be a URL that starts with http:// or https://")
+        return text.rstrip("/")
 
     @field_validator("api_key_env")
     @classmethod

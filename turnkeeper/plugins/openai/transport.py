@@ -4,23 +4,22 @@ A plugin may import only its own folder, so the other model plugins link to the 
 """
 
 import asyncio
-import ipaddress
+import io
 import json
-import ssl
-from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from collections.abc import Callable, Mapping
 
-import httpcore  # noqa: F401  (httpx would import it on the event loop, at the first request)
-import httpx
-from httpx_sse import EventSource
+import aiohttp
+from aiohttp.http import HttpProcessingError
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from yarl import URL
 
 from turnkeeper.plugin import Completion, StepError, Turn, Unavailable, Usage
 
-from .pacing import Pace, PacedStream
+from .pool import open_pool
 from .refusals import Refusal, redacted
 from .reply import Json, Reply
+from .sse import EventReader
 
 _TRACER = trace.get_tracer("turnkeeper")
 
@@ -29,11 +28,10 @@ class Endpoint:
     """One URL that streams completions, and the pool of connections to it."""
 
     def __init__(self, base_url: str, path: str) -> None:
-        base = httpx.URL(base_url)
-        self._url = base.copy_with(path=base.path.rstrip("/") + path)
-        self._shown = str(self._url.copy_with(query=None, userinfo=b""))
-        self._client: httpx.AsyncClient | None = None
-        self._pace = Pace()
+        base = URL(base_url)
+        self._url = base.with_path(base.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
+        self._shown = str(self._url.with_query(None).with_user(None))
+        self._pool: aiohttp.ClientSession | None = None
 
     async def complete(
         self, turn: Turn, body: Json, reply: Reply, *, headers: Mapping[str, str], key: str | None
@@ -63,20 +61,25 @@ class Endpoint:
     ) -> Completion:
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         headers = {"content-type": "application/json", "accept": "text/event-stream", **headers}
-        request = self._pool().stream("POST", self._url, content=content, headers=headers)
+        self._pool = self._pool or open_pool(self._url)
+        request = self._pool.post(
+            self._url, data=io.BytesIO(content), headers=headers, allow_redirects=False
+        )
         try:
             async with request as response:
-                response.stream = PacedStream(response.stream, self._pace, turn.alive)
-                with self._pace.counting():
-                    await _read(response, reply)
+                await _read(response, reply, turn.alive)
         except Refusal as refusal:
             raise refusal.classify(self._shown, body["model"], key) from None
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        except aiohttp.ClientHttpProxyError as error:  # its text holds the proxy's password
+            raise Unavailable(
+                f"The proxy refused to connect to {self._shown}: HTTP {error.status}."
+            ) from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable(
                 f"Cannot connect to {self._shown}: {_reason(error, key)}. "
                 "Check base_url, and that the server is running."
             ) from None
-        except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
+        except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
             if reply.stop is None:
                 cause = _reason(error, key)
                 raise Unavailable(f"The connection to {self._shown} broke: {cause}.") from None
@@ -86,50 +89,23 @@ class Endpoint:
         return reply.completion()
 
     async def aclose(self) -> None:
-        if self._client:
-            await self._client.aclose()
-
-    def _pool(self) -> httpx.AsyncClient:
-        if self._client is None:
-            limits = httpx.Limits(max_connections=None, max_keepalive_connections=32)
-            # Loading the trusted certificates stalls the event loop, and plain HTTP needs none.
-            verify = self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            try:
-                self._client = httpx.AsyncClient(
-                    # No read timeout: Turnkeeper itself ends a Step that stays silent.
-                    timeout=httpx.Timeout(None, connect=10),
-                    limits=limits,
-                    verify=verify,
-                    # With a transport given, httpx ignores the environment's proxies.
-                    transport=httpx.AsyncHTTPTransport(verify=verify, limits=limits)
-                    if _is_local(self._url.host)
-                    else None,
-                )
-            except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
-                raise StepError(
-                    f"Cannot use the environment's proxy or certificates: {_reason(error, None)}."
-                ) from None
-        return self._client
+        if self._pool:
+            await self._pool.close()
 
 
-def _is_local(host: str) -> bool:
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host == "localhost" or host.endswith(".localhost")
-
-
-async def _read(response: httpx.Response, reply: Reply) -> None:
-    streams = "text/event-stream" in response.headers.get("content-type", "")
-    if not (response.is_success and streams):
-        text = ""
-        async for piece in response.aiter_text():
-            if len(text := text + piece) > 2**16:
+async def _read(response: aiohttp.ClientResponse, reply: Reply, alive: Callable[[], None]) -> None:
+    if response.status != 200 or response.content_type != "text/event-stream":
+        body = b""
+        async for piece in response.content.iter_any():
+            if len(body := body + piece) > 2**16:
                 break
-        raise Refusal(response.status_code, text, response.headers)
-    async with asyncio.timeout(None) as grace, aclosing(EventSource(response).aiter_sse()) as sse:
-        async for event in sse:
-            _take(event.data.strip(), reply)
+        raise Refusal(response.status, body.decode(errors="replace"), response.headers)
+    events = EventReader()
+    async with asyncio.timeout(None) as grace:
+        while piece := await response.content.readany():
+            alive()  # also for the comments that servers send while a model reads its prompt
+            for data in events.feed(piece):
+                _take(data.strip(), reply)
             if reply.stop is not None and grace.when() is None:
                 # Read on for the usage and to free the connection, but do not wait on a straggler.
                 grace.reschedule(asyncio.get_running_loop().time() + 1)
@@ -149,4 +125,18 @@ def _take(data: str, reply: Reply) -> None:
 
 
 def _reason(error: BaseException, key: str | None) -> str:
-    return redacted(str(error), key) or type(error).__name__
+    """aiohttp's own texts repeat the URL, whose query may hold a secret."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return redacted(str(error.certificate_error), key)
+        case aiohttp.ClientProxyConnectionError():
+            return f"the proxy at {error.host}:{error.port} cannot be reached"
+        case aiohttp.ClientConnectorError():
+            return redacted(str(error.os_error), key) or "it closed the connection"
+        case TimeoutError():
+            return "it did not answer in time"
+        case aiohttp.ClientResponseError() | HttpProcessingError():
+            return "its reply is not HTTP"
+        case OSError(strerror=str(words)):
+            return redacted(words.partition(" for http")[0], key)
+    return "it closed before the reply was complete"

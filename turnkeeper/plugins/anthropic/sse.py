@@ -1,0 +1,1 @@
+../openai/sse.py
