@@ -19,10 +19,16 @@ STOPS = "turnkeeper_stops"
 
 
 class Hints:
-    """All of a process's watchers, served by one connection."""
+    """All of a process's watchers, served by one connection.
+
+    It listens to a channel from its first watcher on, so a worker that follows no conversation is
+    not woken by the tokens of the whole fleet.
+    """
 
     def __init__(self) -> None:
         self._watchers: dict[tuple[str, str], set[asyncio.Event]] = {}
+        self._channels: set[str] = set()
+        self._stirred = asyncio.Event()
 
     @contextmanager
     def watch(self, channel: str, subject: str) -> Iterator[asyncio.Event]:
@@ -30,6 +36,9 @@ class Hints:
         hinted = asyncio.Event()
         watchers = self._watchers.setdefault((channel, subject), set())
         watchers.add(hinted)
+        if channel not in self._channels:
+            self._channels.add(channel)
+            self._stirred.set()
         try:
             yield hinted
         finally:
@@ -41,19 +50,25 @@ class Hints:
         for hinted in self._watchers.get((channel, str(subject)), ()):
             hinted.set()
 
+    def _hint_all(self, *channels: str) -> None:
+        for channel, subject in self._watchers:
+            if channel in channels:
+                self._deliver(None, 0, channel, subject)
+
     async def _listen(self, url: str) -> None:
         db = await asyncpg.connect(url, timeout=10, command_timeout=10)
         try:
-            lost = asyncio.Event()
-            db.add_termination_listener(lambda _: lost.set())
-            for channel in EVENTS, OUTCOMES, STOPS:
-                await db.add_listener(channel, self._deliver)
-            # Anything may have happened while nobody listened.
-            for channel, subject in self._watchers:
-                self._deliver(db, 0, channel, subject)
+            db.add_termination_listener(lambda _: self._stirred.set())
+            heard: set[str] = set()
             while True:
+                self._stirred.clear()
+                for channel in self._channels - heard:
+                    await db.add_listener(channel, self._deliver)
+                    heard.add(channel)
+                    self._hint_all(channel)  # anything may have happened while nobody listened
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(lost.wait(), 30)
+                    async with asyncio.timeout(30):
+                        await self._stirred.wait()
                 await db.execute("SELECT 1")  # a connection can die without a word
         finally:
             db.terminate()
@@ -70,9 +85,7 @@ class Hints:
         """Have readers look often. A stop reaches its Step by heartbeat instead."""
         while True:
             await asyncio.sleep(0.1)
-            for channel, subject in self._watchers:
-                if channel != STOPS:
-                    self._deliver(None, 0, channel, subject)
+            self._hint_all(EVENTS, OUTCOMES)
 
 
 @asynccontextmanager
