@@ -60,7 +60,8 @@ class Engine:
         with telemetry.span("submit", binding=source.binding):
             admitted = await store_message(self.journal, source, message)
             await self.dispatch.announce(source, "submit", admitted.signal)
-        return Submitted(await read_message(self.journal, source, message.id), admitted.repeat)
+        view = admitted.queued or await read_message(self.journal, source, message.id)
+        return Submitted(view, admitted.repeat)
 
     async def command(self, source: Source, command: Command) -> CommandView:
         done = await store_command(self.journal, source, command)

@@ -6,8 +6,10 @@ import pytest
 
 from tests.support.models import hang, hold, say
 from tests.support.rig import shown_text, source
+from turnkeeper.core.attachments import attachment
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.inputs import IfBusy, NewMessage
+from turnkeeper.journal.reads import read_message
 
 
 async def test_an_idle_conversation_answers_and_remembers(tk, model):
@@ -110,6 +112,16 @@ async def test_interrupt_stops_the_active_turn_and_runs_next(tk, model):
     stopped = await tk.message("busy")
     assert (stopped.state, stopped.partial) == ("stopped", "half")
     assert [request.last_user_text for request in model.requests] == ["busy", "urgent", "queued"]
+
+
+async def test_the_sender_is_shown_the_message_as_it_is_stored(rig):
+    await rig.start(workers=False)
+    files = (attachment("notes.txt", "Thé.".encode()),)
+    sent = NewMessage("m1", "a\0b", sender="ann", attachments=files)
+
+    submitted = await rig.engine.submit(source("alice"), sent)
+
+    assert submitted.message == await read_message(rig.journal, source("alice"), "m1")
 
 
 async def test_with_no_worker_a_message_is_accepted_and_runs_later(rig):

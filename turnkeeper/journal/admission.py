@@ -9,6 +9,7 @@ from turnkeeper.core.errors import BadInput, Conflict, Deleted
 from turnkeeper.core.inputs import DEFAULT_AGENT, NewMessage, Source
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.states import State
+from turnkeeper.core.views import AttachmentView, MessageView
 from turnkeeper.core.wire import Stored
 from turnkeeper.journal import allowance, endings
 from turnkeeper.journal.conversation import MESSAGE_COLUMNS, Conversation, Message, lock
@@ -19,6 +20,8 @@ from turnkeeper.journal.database import Journal
 class Admitted:
     signal: Stored
     repeat: bool = False
+    queued: MessageView | None = None
+    """The message, if it has just joined the queue. That spares the sender's reply a read."""
 
 
 async def store_message(journal: Journal, source: Source, new: NewMessage) -> Admitted:
@@ -50,8 +53,30 @@ async def store_message(journal: Journal, source: Source, new: NewMessage) -> Ad
         elif verdict.interrupts:
             await endings.stop(conversation, conversation.messages[verdict.interrupts.key])
         else:
-            return Admitted(Stored(message.number, queued=message.ticket))
+            return Admitted(Stored(message.number, message.ticket), queued=_view(message, new))
         return Admitted(Stored(message.number))
+
+
+def _view(message: Message, new: NewMessage) -> MessageView:
+    return MessageView(
+        id=message.id,
+        number=message.number,
+        session=message.session,
+        agent=message.agent,
+        sender=message.sender,
+        text=new.text,
+        attachments=[
+            AttachmentView(name=file.name, media_type=file.media_type, size=len(file.data))
+            for file in new.attachments
+        ],
+        state=message.state,
+        answer=None,
+        partial=None,
+        adopted=False,
+        notice=None,
+        turns=[],
+        created_at=message.created_at,
+    )
 
 
 async def _insert(

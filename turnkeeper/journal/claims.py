@@ -15,6 +15,10 @@ from turnkeeper.journal.conversation import Conversation, Message, lock
 from turnkeeper.journal.database import Journal, Row
 from turnkeeper.journal.results import close_call
 
+HELD = "id = $1 AND fence = $2 AND held AND status = 'running'"
+"""True of a row of `turns` while the claim with that Turn's id and that fence is good."""
+_HOLDS = f"SELECT true FROM turns WHERE {HELD}"
+
 
 class Fenced(Exception):
     """The Turn has ended, or a later attempt has claimed it. This one may write nothing."""
@@ -89,9 +93,6 @@ async def fenced(journal: Journal, claim: Claim) -> AsyncIterator[tuple[Conversa
 
 async def holds(journal: Journal, claim: Claim) -> bool:
     return bool(await journal.value(_HOLDS, claim.work.turn_id, claim.fence))
-
-
-_HOLDS = "SELECT true FROM turns WHERE id = $1 AND fence = $2 AND held AND status = 'running'"
 
 
 async def open_effects(conversation: Conversation, work: Work) -> list[Effect]:

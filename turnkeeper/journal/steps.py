@@ -1,6 +1,7 @@
 """Records how a claimed Step ended."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from turnkeeper.core import recovery
@@ -13,8 +14,8 @@ from turnkeeper.core.transcript import ToolCall, Usage
 from turnkeeper.core.wire import Report, Stage
 from turnkeeper.journal import approvals, endings
 from turnkeeper.journal.calls import begin_child
-from turnkeeper.journal.claims import Claim, fail_turn, fenced, open_effects
-from turnkeeper.journal.conversation import Conversation, Message
+from turnkeeper.journal.claims import HELD, Claim, Fenced, fail_turn, open_effects
+from turnkeeper.journal.conversation import Conversation, Message, lock
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.results import close_call
 
@@ -26,8 +27,7 @@ class Cost:
 
 
 async def record_answer(journal: Journal, claim: Claim, answer: Answer, cost: Cost) -> Report:
-    async with fenced(journal, claim) as (conversation, message):
-        await _let_go(conversation, claim, cost)
+    async with _letting_go(journal, claim, cost) as (conversation, message):
         if call := claim.work.call:
             await endings.close_turn(conversation, call, TurnStatus.COMPLETED)
             await close_call(conversation, message, call, Result(answer.text))
@@ -41,8 +41,7 @@ async def record_effects(
 ) -> Report:
     """Record a Step and its calls. Those whose index is in `guarded` need a person's approval."""
     work, text = claim.work, clean(effects.text)
-    async with fenced(journal, claim) as (conversation, message):
-        await _let_go(conversation, claim, cost)
+    async with _letting_go(journal, claim, cost) as (conversation, message):
         if not work.call:
             await endings.settle_stream(conversation, message, text)
             conversation.emit("step", message)
@@ -66,8 +65,7 @@ async def record_effects(
 async def record_failure(
     journal: Journal, claim: Claim, error: StepError, cost: Cost
 ) -> Report | Retry:
-    async with fenced(journal, claim) as (conversation, message):
-        await _let_go(conversation, claim, cost)
+    async with _letting_go(journal, claim, cost) as (conversation, message):
         since = await conversation.db.fetchval(
             """UPDATE turns SET failing_since = coalesce(failing_since, $2)
                WHERE id = $1 RETURNING failing_since""",
@@ -85,19 +83,26 @@ async def record_failure(
 
 async def hand_back(journal: Journal, claim: Claim, cost: Cost) -> None:
     """Give a Step up for another worker to take, without its counting as a crash."""
-    async with fenced(journal, claim) as (conversation, message):
-        await _let_go(conversation, claim, cost)
+    async with _letting_go(journal, claim, cost) as (conversation, message):
         if not claim.work.call:
             conversation.emit("reset", message)
 
 
-async def _let_go(conversation: Conversation, claim: Claim, cost: Cost) -> None:
-    await conversation.db.execute(
-        """UPDATE turns SET held = false, seconds = seconds + $2,
-               input_tokens = input_tokens + $3, output_tokens = output_tokens + $4
-           WHERE id = $1""",
-        *(claim.work.turn_id, cost.seconds, cost.usage.input_tokens, cost.usage.output_tokens),
-    )
+@asynccontextmanager
+async def _letting_go(
+    journal: Journal, claim: Claim, cost: Cost
+) -> AsyncIterator[tuple[Conversation, Message]]:
+    """Like `fenced`, for the last write of a claim."""
+    async with lock(journal, claim.work.source) as conversation:
+        if not await conversation.db.fetchval(
+            f"""UPDATE turns SET held = false, seconds = seconds + $3,
+                    input_tokens = input_tokens + $4, output_tokens = output_tokens + $5
+                WHERE {HELD} RETURNING true""",
+            *(claim.work.turn_id, claim.fence),
+            *(cost.seconds, cost.usage.input_tokens, cost.usage.output_tokens),
+        ):
+            raise Fenced
+        yield conversation, conversation.messages[claim.message.key]
 
 
 async def _open_call(

@@ -124,20 +124,24 @@ async def _entries(
     limit = journal.limits.max_tool_result
     assert message.place is not None
     async with journal.connection() as db:
-        earlier: list[Row] = []
+        found: list[Row] = []
         if not work.call:
-            earlier = await db.fetch(
+            found = await db.fetch(
                 """SELECT key, place, sender, text, coalesce(answer, partial) AS said,
                        EXISTS (SELECT FROM attachments WHERE message = key) AS has_files,
                        EXISTS (SELECT FROM steps WHERE message = key) AS has_steps
                    FROM messages WHERE conversation = $1 AND session = $2
-                     AND place >= $3 AND place < $4 AND state IN ('answered', 'stopped', 'failed')
+                     AND place >= $3 AND place <= $4
+                     AND (state IN ('answered', 'stopped', 'failed') OR key = $5)
                    ORDER BY place""",
-                *(conversation, message.session, after // _SPAN, message.place),
+                *(conversation, message.session, after // _SPAN, message.place, message.key),
             )
+        earlier = [row for row in found if row["key"] != message.key]
         files = await _attachments(db, [row["key"] for row in earlier if row["has_files"]])
         keys = [row["key"] for row in earlier if row["has_steps"]]
-        rows = await db.fetch(_STEPS.format(""), [*keys, message.key], [*keys, work.id], limit)
+        rows: list[Row] = []
+        if work.call or any(row["has_steps"] for row in found):
+            rows = await db.fetch(_STEPS.format(""), [*keys, message.key], [*keys, work.id], limit)
     steps: dict[str, dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         steps[row["message"]][row["number"]].append(row)
