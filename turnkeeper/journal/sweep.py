@@ -7,6 +7,7 @@ from turnkeeper.core.inputs import Source
 from turnkeeper.journal.database import Journal, Row
 
 _BATCH = 500
+_RECENT = 15  # seconds
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,20 @@ async def overdue(journal: Journal) -> list[Position]:
 
 
 async def with_open_work(journal: Journal) -> list[Position]:
-    """Those that should have a running workflow. Each call takes the ones checked longest ago."""
+    """Those that should have a running workflow. Each call takes the ones checked longest ago.
+
+    An input starts a run if there is none, so a conversation with recent input is left out.
+    That keeps the sweep from adding to the load of a busy fleet.
+    """
     rows = await journal.fetch(
         """UPDATE conversations SET swept_at = now() WHERE id IN (
-               SELECT id FROM conversations WHERE last_input_at < now() - interval '1 second'
+               SELECT id FROM conversations WHERE last_input_at < now() - $2::interval
                  AND id IN (SELECT conversation FROM messages
                             WHERE state IN ('queued', 'running', 'waiting'))
                ORDER BY swept_at LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
            ) RETURNING *""",
         _BATCH,
+        timedelta(seconds=min(journal.limits.sweep_interval, _RECENT)),
     )
     return _positions(rows)
 
