@@ -1,7 +1,9 @@
 """Tells Temporal what the journal holds. The gateway and the activities both go through here."""
 
+import asyncio
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -28,7 +30,7 @@ from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.inputs import API_BINDING, Source
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import (
-    AGENT_ATTRIBUTE,
+    ATTRIBUTES,
     BINDING_ATTRIBUTE,
     GATE_ATTRIBUTE,
     Handover,
@@ -65,17 +67,19 @@ class Dispatch:
             if self.searchable
         ]
         with self._explained():
-            await self.client.start_workflow(
-                "Turn",
-                Handover(source),
-                id=f"turn/{source}",
-                task_queue=self.control_queue,
-                task_timeout=_TASK_TIMEOUT,
-                search_attributes=TypedSearchAttributes(attributes),
-                start_signal=signal,
-                start_signal_args=[stored],
-                priority=Priority(fairness_key=source.binding),
-                rpc_timeout=_RPC_TIMEOUT,
+            await _outwaiting_new_attributes(
+                lambda: self.client.start_workflow(
+                    "Turn",
+                    Handover(source),
+                    id=f"turn/{source}",
+                    task_queue=self.control_queue,
+                    task_timeout=_TASK_TIMEOUT,
+                    search_attributes=TypedSearchAttributes(attributes),
+                    start_signal=signal,
+                    start_signal_args=[stored],
+                    priority=Priority(fairness_key=source.binding),
+                    rpc_timeout=_RPC_TIMEOUT,
+                )
             )
         await self.deliver(source)  # every input owes a chat at least a word
         await mark_signalled(self.journal, source, stored.number)
@@ -158,11 +162,24 @@ class Dispatch:
             raise ServerUnavailable(f"Temporal at {address} is unavailable: {cause}") from error
 
 
+async def _outwaiting_new_attributes(start: Callable[[], Awaitable[object]]) -> None:
+    """Temporal refuses search attributes for a second or two after they were registered."""
+    deadline = time.monotonic() + _RPC_TIMEOUT.total_seconds()
+    while True:
+        try:
+            await start()
+            return
+        except RPCError as error:
+            if "search attribute" not in error.message or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.2)
+
+
 async def missing_search_attributes(client: Client) -> set[str]:
     listed = await client.operator_service.list_search_attributes(
         ListSearchAttributesRequest(namespace=client.namespace), timeout=_RPC_TIMEOUT
     )
-    return {BINDING_ATTRIBUTE, GATE_ATTRIBUTE, AGENT_ATTRIBUTE} - set(listed.custom_attributes)
+    return set(ATTRIBUTES) - set(listed.custom_attributes)
 
 
 async def register_search_attributes(client: Client) -> bool:

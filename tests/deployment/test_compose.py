@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from functools import partial
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -14,7 +13,6 @@ from tests.deployment.compose import ROOT, SECRETS, Fleet, compose_config, compo
 from tests.gateway.support import ALICE, connect, post, settled
 from tests.support.models import call, hang, hold, say
 from tests.support.plugins import write_files
-from tests.support.processes import until
 from tests.support.servers import own_temporal, postgres_programs, temporal_cli
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.wire import Role
@@ -132,12 +130,9 @@ async def test_its_services_hold_a_conversation_on_a_stock_temporal_and_end_clea
     url = f"http://127.0.0.1:{fleet.ports['gateway']['8420']}"
     async with connect(url, SECRETS["TURNKEEPER_TOKEN"]) as api:
 
-        async def accepted(id):
-            return (await post(api, id)).status_code != 503
-
         async def send(*ids):
-            for id in ids:  # a stock server takes a moment to learn of new search attributes
-                await until(partial(accepted, id))
+            for id in ids:
+                assert (await post(api, id)).status_code == 202
 
         for id in "one", "two", "three":
             await send(id)

@@ -6,6 +6,7 @@ import secrets
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 from tests.support.processes import until
+from tests.support.tenancy import AT_ONCE
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.programs import Subprocess, clean_environment, install_program
 from turnkeeper.workers.embedded import postgres, temporal
@@ -60,7 +61,7 @@ async def container_servers():
     from testcontainers.core.container import DockerContainer
 
     server = DockerContainer(TEMPORAL_IMAGE, env={"TEMPORAL_VERSION_CHECK_DISABLED": "1"})
-    server.with_command(_start_dev("0.0.0.0", 7233, temporal.DYNAMIC_CONFIG))
+    server.with_command(_start_dev("0.0.0.0", 7233, temporal.DYNAMIC_CONFIG | AT_ONCE))
     server.with_bind_ports(7233, (LOOPBACK, None))
     database = PostgresContainer(POSTGRES_IMAGE, password=secrets.token_hex(16), driver=None)
     database.with_command(f"postgres -c max_connections={postgres.SETTINGS['max_connections']}")

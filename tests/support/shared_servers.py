@@ -5,9 +5,11 @@ import tempfile
 import threading
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from unittest.mock import patch
 
-from tests.support.tenancy import make_template
+from tests.support.tenancy import AT_ONCE, make_template
 from turnkeeper.workers.embedded import embedded_servers
+from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
 
 # Temporal keeps about 6,000 metric series for each namespace that it has ever served, and walks
 # them all every second. Past this many, new servers cost less than keeping the old ones.
@@ -17,7 +19,10 @@ TESTS_PER_START = 50
 @asynccontextmanager
 async def temporary_servers():
     with tempfile.TemporaryDirectory(prefix="turnkeeper-test-") as home:
-        async with embedded_servers(Path(home), free_ports=True) as servers:
+        async with AsyncExitStack() as stack:
+            with patch.dict(DYNAMIC_CONFIG, AT_ONCE):
+                starting = embedded_servers(Path(home), free_ports=True)
+                servers = await stack.enter_async_context(starting)
             yield servers.endpoints
 
 

@@ -15,6 +15,9 @@ from turnkeeper.journal.database import open_journal
 from turnkeeper.journal.schema import migrate
 from turnkeeper.workers.engine import connect_temporal
 
+AT_ONCE = {"system.forceSearchAttributesCacheRefreshOnRead": True}
+"""Without this setting, a test would wait a second for its new namespace's search attributes."""
+
 
 @dataclass(frozen=True)
 class Tenant:

@@ -16,14 +16,14 @@ from tests.support.models import ModelServer
 from tests.support.processes import until
 from tests.support.rig import Rig
 from tests.support.servers import own_temporal
-from tests.support.tenancy import make_template, tenancy
+from tests.support.tenancy import AT_ONCE, make_template, tenancy
 from tests.upgrades.releases import Release
 from tests.upgrades.scenarios import SCENARIOS
 from turnkeeper.workers.embedded import embedded_servers
 from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
 
 # So that a scenario can outgrow a run with a few signals.
-SETTINGS = DYNAMIC_CONFIG | {"limit.historyCount.suggestContinueAsNew": 120}
+SETTINGS = DYNAMIC_CONFIG | AT_ONCE | {"limit.historyCount.suggestContinueAsNew": 120}
 
 
 async def main():

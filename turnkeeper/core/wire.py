@@ -13,6 +13,7 @@ from turnkeeper.core.inputs import Source, Verb
 BINDING_ATTRIBUTE = "TurnkeeperBinding"
 GATE_ATTRIBUTE = "TurnkeeperGate"
 AGENT_ATTRIBUTE = "TurnkeeperAgent"
+ATTRIBUTES = (AGENT_ATTRIBUTE, BINDING_ATTRIBUTE, GATE_ATTRIBUTE)
 
 
 class Role(StrEnum):

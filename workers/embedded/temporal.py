@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from types import MappingProxyType
 
+from turnkeeper.core.wire import ATTRIBUTES
 from turnkeeper.programs import Subprocess, clean_environment, install_program
 from turnkeeper.workers.embedded.ports import LOOPBACK
 from turnkeeper.workers.embedded.server import Server
@@ -31,8 +32,9 @@ DYNAMIC_CONFIG = {
     "matching.enableFairness": True,
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
-    # A new namespace or search attribute is usable at once.
-    "system.forceSearchAttributesCacheRefreshOnRead": True,
+    # The development server would read the search attributes' names 13 times in every Turn.
+    "system.forceSearchAttributesCacheRefreshOnRead": False,
+    # A new namespace or search attribute is usable within this time.
     "system.namespaceCacheRefreshInterval": "1s",
     "frontend.enableServerVersionCheck": False,
 }
@@ -78,6 +80,8 @@ class Temporal(Server):
             "--log-level=error",
             # Relative, because it becomes part of a URL, where a home's ? # or % would be misread.
             f"--db-filename={DATABASE}",
+            # Only for a new database, where this spares the first message a wait.
+            *(f"--search-attribute={name}=Keyword" for name in ATTRIBUTES),
             *(f"--sqlite-pragma={pragma}" for pragma in PRAGMAS),
             *(f"--dynamic-config-value={k}={json.dumps(v)}" for k, v in DYNAMIC_CONFIG.items()),
         ]
