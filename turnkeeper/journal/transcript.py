@@ -149,18 +149,18 @@ async def _entries(
     entries: list[Entry] = []
     for row in earlier:
         if row["said"] is not None or row["has_steps"]:
-            attached = tuple(files[row["key"]])
-            asked = Entry("user", row["text"], sender=row["sender"], attachments=attached)
-            entries += _exchange(row["place"], asked, steps[row["key"]], row["said"])
-    entries += _exchange(message.place, own, steps[message.key], None)
+            start, attached = row["place"] * _SPAN, tuple(files[row["key"]])
+            asked = Entry(
+                "user", row["text"], sender=row["sender"], attachments=attached, position=start
+            )
+            entries += _exchange(asked, steps[row["key"]], row["said"])
+    entries += _exchange(replace(own, position=message.place * _SPAN), steps[message.key], None)
     return [entry for entry in entries if entry.position > after]
 
 
-def _exchange(
-    place: int, asked: Entry, steps: dict[int, list[Row]], said: str | None
-) -> Iterator[Entry]:
-    start = place * _SPAN
-    yield replace(asked, position=start)
+def _exchange(asked: Entry, steps: dict[int, list[Row]], said: str | None) -> Iterator[Entry]:
+    start = asked.position
+    yield asked
     for number, rows in steps.items():
         tools = [row for row in rows if row["kind"] == "tool"]
         calls = tuple(ToolCall(row["name"], row["arguments"], row["model_id"]) for row in tools)

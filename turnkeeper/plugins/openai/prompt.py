@@ -32,8 +32,10 @@ def portable(entries: Sequence[Entry]) -> Iterator[Entry]:
             if unanswered:
                 text = entry.text if entry.text.strip() else "(no output)"
                 yield replace(entry, call_id=unanswered.popleft(), text=text)
-        elif entry.role == "user" or entry.calls or entry.text.strip():
+        elif entry.calls:
             yield replace(entry, calls=tuple(map(mend, entry.calls)))
+        elif entry.role == "user" or entry.text.strip():
+            yield entry
 
 
 def user_parts(entry: Entry, *, images: bool) -> list[str | Attachment]:
