@@ -13,7 +13,7 @@ from tests.deployment.compose import ROOT, SECRETS, Fleet, compose_config, compo
 from tests.gateway.support import ALICE, connect, post, settled
 from tests.support.models import call, hang, hold, say
 from tests.support.plugins import write_files
-from tests.support.servers import own_temporal, postgres_programs, temporal_cli
+from tests.support.servers import STOCK, own_temporal, postgres_programs, temporal_cli
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.wire import Role
 from turnkeeper.programs import clean_environment
@@ -26,8 +26,6 @@ from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
 pytestmark = pytest.mark.slow
 
 SERVING = ["gateway", *Role]
-# The development server turns this on by itself, and a production server does not.
-STOCK = {"system.forceSearchAttributesCacheRefreshOnRead": False}
 ADDER = """
     def apply(ctx, config):
         @ctx.tool()

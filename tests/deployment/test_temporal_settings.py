@@ -1,11 +1,14 @@
-"""Temporal's standard settings, as a secured cluster sees them."""
+"""Temporal's standard settings, as a secured cluster sees them, and a server's stock ones."""
 
 from asyncio.subprocess import PIPE
+from dataclasses import replace
 
 import pytest
 import trustme
 
 from tests.support.command_line import finish
+from tests.support.rig import Rig
+from tests.support.servers import STOCK, own_temporal
 from tests.support.tls import TlsProxy
 
 KEY = "a-key-for-tests"
@@ -59,3 +62,17 @@ async def test_a_wrong_authority_gets_one_clear_line_and_never_the_key(rig, prox
     line = f"Temporal at {proxy.address} cannot be reached: its TLS certificate was not accepted.\n"
     assert (result.status, result.out, result.err) == (1, "", line)
     assert proxy.calls == []
+
+
+async def test_a_message_outwaits_search_attributes_that_the_server_has_yet_to_learn(
+    tenant, model, tmp_path
+):
+    settings = STOCK | {"system.namespaceCacheRefreshInterval": "4s"}
+    async with (
+        own_temporal(tmp_path, settings) as address,
+        Rig(replace(tenant, temporal=address, namespace="default"), model, tmp_path) as rig,
+    ):
+        await rig.start(workers=False)
+        await rig.send("early")
+        attributes = (await rig.workflow().describe()).search_attributes
+        assert attributes["TurnkeeperBinding"] == ["api"]

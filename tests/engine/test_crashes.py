@@ -16,6 +16,7 @@ from tests.support.rig import shown_text, source
 from turnkeeper.core.inputs import NewMessage
 from turnkeeper.core.wire import Role
 from turnkeeper.journal.admission import store_message
+from turnkeeper.journal.sweep import with_open_work
 
 
 async def test_a_worker_killed_in_mid_stream_costs_only_a_reset(rig, model):
@@ -137,6 +138,17 @@ async def test_a_message_stored_and_never_signalled_runs_once(rig, model, comple
     await rig.ask("last")
     assert [request.last_user_text for request in model.requests[:2]] == ["first", "lost"]
     assert len(model.requests_for("lost")) == 1
+
+
+async def test_the_sweep_passes_over_a_conversation_with_fresh_input(rig):
+    await rig.start(limits={"sweep_interval": 3600}, workers=False)
+    await rig.send("fresh", to="alice")
+    await rig.send("old", to="bob")
+    await rig.journal.fetch(
+        "UPDATE conversations SET last_input_at = now() - interval '16 s' WHERE name = 'bob'"
+    )
+
+    assert [each.source.name for each in await with_open_work(rig.journal)] == ["bob"]
 
 
 async def test_a_terminated_workflow_loses_nothing(rig, model):

@@ -16,6 +16,8 @@ from turnkeeper.workers.engine import connect_temporal
 
 TEMPORAL_IMAGE = "temporalio/temporal:1.7.2"
 POSTGRES_IMAGE = f"postgres:{postgres.MAJOR}"
+# The development server turns this on by itself, and a production server does not.
+STOCK = {"system.forceSearchAttributesCacheRefreshOnRead": False}
 
 
 async def temporal_cli():
