@@ -9,7 +9,7 @@ from pathlib import Path
 from turnkeeper.programs import cache_dir
 
 PINS = {"floor": [], "harness": ["temporal-agent-harness==0.8.0"], "dbos": ["dbos==3.9.0"]}
-SHARED = ("fastapi", "httpx", "pydantic", "sse-starlette", "starlette", "temporalio", "uvicorn")
+SHARED = ("aiohttp", "fastapi", "pydantic", "sse-starlette", "starlette", "temporalio", "uvicorn")
 """A peer gets the very versions that Turnkeeper runs on."""
 
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator
 
 from benchmarks.options import OURS, TITLES
 from benchmarks.streaming import MAX_FIRST_TOKEN, MAX_LAG, p95_of
-from benchmarks.throughput import median_rate
+from benchmarks.throughput import BACK_TO_BACK, median_rate
 
 COLOURS = {OURS: "#0072b2", "floor": "#999999", "harness": "#e69f00", "dbos": "#009e73"}
 MARKERS = {OURS: "o", "harness": "s", "dbos": "^"}
@@ -30,8 +30,9 @@ def draw(results: Mapping[str, Any], path: Path) -> None:
         }
         _bars(latency, "Median latency to the model, ms (less is better)", medians)
     if "throughput" in results:
-        rates = {name: median_rate(runs) for name, runs in results["throughput"]["runs"].items()}
-        _bars(rate, "Plain Turns/s (more is better)", rates)
+        systems = results["throughput"]["runs"][BACK_TO_BACK]
+        rates = {name: median_rate(runs) for name, runs in systems.items()}
+        _bars(rate, "Plain Turns/s, back to back (more is better)", rates)
     if ladders := results.get("streaming", {}).get("ladders"):
         _ladders(lag, "p95 token lag, ms", ladders, "lag", MAX_LAG)
         _ladders(first, "p95 first token, ms", ladders, "first_token", MAX_FIRST_TOKEN)

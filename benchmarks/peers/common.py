@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
 
-import httpx
+import aiohttp
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
@@ -35,17 +35,19 @@ Submit = Callable[[Message], Awaitable[Events]]
 
 
 @cache
-def _http() -> httpx.AsyncClient:
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=32)
-    url = os.environ["BENCH_MODEL_URL"]
-    return httpx.AsyncClient(base_url=url, limits=limits, timeout=None, trust_env=False)
+def _http() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        os.environ["BENCH_MODEL_URL"] + "/",
+        connector=aiohttp.TCPConnector(limit=0),
+        raise_for_status=True,
+    )
 
 
 async def tokens(text: str) -> AsyncIterator[str]:
     body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": text}]}
-    async with _http().stream("POST", "chat/completions", json=body) as response:
-        async for line in response.raise_for_status().aiter_lines():
-            if line.startswith("data: {") and (
+    async with _http().post("chat/completions", json=body) as response:
+        async for line in response.content:
+            if line.startswith(b"data: {") and (
                 token := json.loads(line[6:])["choices"][0]["delta"].get("content")
             ):
                 yield token
