@@ -4,20 +4,17 @@ import asyncio
 import contextlib
 import os
 import signal
-from datetime import timedelta
 
 import asyncpg
 import httpx
 import psutil
 import pytest
 import pytest_asyncio
-from temporalio.api.enums.v1 import IndexedValueType
-from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
 from tests.support.processes import all_end, descendants, until
+from turnkeeper.core.wire import ATTRIBUTES
 from turnkeeper.workers.embedded import HomeInUse, embedded_servers
 from turnkeeper.workers.embedded.identity import identify
 
@@ -79,25 +76,14 @@ async def test_the_web_ui_is_served(servers):
     assert reply.json()["namespaceInfo"]["name"] == "default"
 
 
-async def test_a_new_namespace_and_its_search_attributes_are_usable_at_once(servers):
-    for name in ("first", "second", "third"):
-        client = await Client.connect(servers.endpoints.temporal, namespace=name)
-        await client.workflow_service.register_namespace(
-            RegisterNamespaceRequest(
-                namespace=name, workflow_execution_retention_period=timedelta(days=1)
-            )
-        )
-        await client.operator_service.add_search_attributes(
-            AddSearchAttributesRequest(
-                namespace=name,
-                search_attributes={"Gate": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD},
-            )
-        )
-        gate = SearchAttributePair(SearchAttributeKey.for_keyword("Gate"), "busy")
-        run = await client.start_workflow(
-            "Any", id="any", task_queue="any", search_attributes=TypedSearchAttributes([gate])
-        )
-        assert (await run.describe()).typed_search_attributes[gate.key] == "busy"
+async def test_our_search_attributes_are_usable_from_the_start(servers):
+    client = await Client.connect(servers.endpoints.temporal)
+    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(name), "x") for name in ATTRIBUTES]
+    run = await client.start_workflow(
+        "Any", id="any", task_queue="any", search_attributes=TypedSearchAttributes(pairs)
+    )
+    shown = (await run.describe()).typed_search_attributes
+    assert [shown[pair.key] for pair in pairs] == ["x"] * 3
 
 
 async def test_a_home_has_one_owner(servers, home):

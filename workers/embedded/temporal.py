@@ -7,7 +7,6 @@ from datetime import timedelta
 from pathlib import Path
 from types import MappingProxyType
 
-from turnkeeper.core.wire import ATTRIBUTES
 from turnkeeper.programs import Subprocess, clean_environment, install_program
 from turnkeeper.workers.embedded.ports import LOOPBACK
 from turnkeeper.workers.embedded.server import Server
@@ -68,6 +67,8 @@ class Temporal(Server):
             (self.folder / UNFINISHED).touch()
 
     async def spawn(self) -> Subprocess:
+        from turnkeeper.core.wire import ATTRIBUTES
+
         command: list[str | Path] = [
             self.program,
             "server",
