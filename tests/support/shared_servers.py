@@ -8,8 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.support.tenancy import AT_ONCE, make_template
-from turnkeeper.workers.embedded import embedded_servers
-from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
+from turnkeeper.workers.embedded import embedded_servers, postgres, temporal
 
 # Temporal keeps about 6,000 metric series for each namespace that it has ever served, and walks
 # them all every second. Past this many, new servers cost less than keeping the old ones.
@@ -20,7 +19,12 @@ TESTS_PER_START = 50
 async def temporary_servers():
     with tempfile.TemporaryDirectory(prefix="turnkeeper-test-") as home:
         async with AsyncExitStack() as stack:
-            with patch.dict(DYNAMIC_CONFIG, AT_ONCE):
+            # No test cuts the power, so these wait for no disk.
+            with (
+                patch.dict(temporal.DYNAMIC_CONFIG, AT_ONCE),
+                patch.object(temporal, "PRAGMAS", ("journal_mode=WAL", "synchronous=OFF")),
+                patch.dict(postgres.SETTINGS, fsync="off", full_page_writes="off"),
+            ):
                 starting = embedded_servers(Path(home), free_ports=True)
                 servers = await stack.enter_async_context(starting)
             yield servers.endpoints
