@@ -11,8 +11,10 @@ import trustme
 from yarl import URL
 
 from tests.support.models import http_error, say
+from tests.support.providers import only
 from turnkeeper.plugin import StepError, Unavailable
 from turnkeeper.plugins.openai.pool import proxy_to
+from turnkeeper.testing.memory import MemoryTurn
 
 REMOTE = "models.invalid"
 
@@ -150,3 +152,41 @@ async def test_a_reply_that_is_not_http_says_so_without_the_urls_query(provider,
         with pytest.raises(Unavailable, match="its reply is not HTTP") as failure:
             await provider.answer(base_url=f"http://{address}/v1?key=secret")
     assert "secret" not in failure.value.message
+
+
+async def test_a_stream_that_turns_to_garbage_fails_without_a_long_silence(provider, monkeypatch):
+    heard = asyncio.Event()
+    monkeypatch.setattr(MemoryTurn, "alive", lambda _: heard.set())
+
+    async def reply(reader, writer):
+        writer.write(STREAMING + b"\r\n3\r\n:\n\n\r\n")
+        await heard.wait()
+        await replying(b"no size\r\n")(reader, writer)
+
+    async with listening(reply) as address:
+        with pytest.raises(Unavailable, match="its reply is not HTTP"):
+            await provider.answer(base_url=f"http://{address}")
+
+
+@only("openai")
+async def test_a_signed_query_a_long_header_and_any_success_status_get_through(provider):
+    lines = []
+
+    async def reply(reader, writer):
+        lines.append(await reader.readline())
+        head = f"HTTP/1.1 201 OK\r\ncontent-type: text/event-stream\r\npolicy: {'x' * 9_000}"
+        event = '{"choices": [{"delta": {"content": "yes"}, "finish_reason": "stop"}]}'
+        writer.write(f"{head}\r\n\r\ndata: {event}\n\n".encode())
+        writer.write_eof()
+        await reader.read()
+
+    async with listening(reply) as address:
+        answer = await provider.answer(base_url=f"http://{address}/v1?sig=a%2Fb%3A&x=%7Eé")
+    assert answer.text == "yes"
+    assert lines == [b"POST /v1/chat/completions?sig=a%2Fb%3A&x=%7E%C3%A9 HTTP/1.1\r\n"]
+
+
+async def test_an_address_in_a_short_form_is_laid_to_base_url(provider):
+    with pytest.raises(StepError) as failure:
+        await provider.answer(base_url=f"http://127.1:{provider.server.port}")
+    assert failure.value.code == "bad_base_url"

@@ -1,13 +1,16 @@
 """Connections to a model's server, by way of the environment's proxy and certificates."""
 
+import asyncio
 import ipaddress
 import os
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import certifi
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from turnkeeper.plugin import StepError
@@ -17,13 +20,38 @@ def open_pool(url: URL) -> aiohttp.ClientSession:
     """aiohttp, since a busy worker spends most of its time on tokens, and it reads them in C."""
     return aiohttp.ClientSession(
         proxy=proxy_to(url),
-        # Loading the trusted certificates stalls the event loop, and plain HTTP needs none.
-        connector=aiohttp.TCPConnector(limit=0, ssl=_trust() if url.scheme == "https" else True),
+        connector=aiohttp.TCPConnector(
+            limit=0,
+            # Loading the trusted certificates stalls the event loop, and plain HTTP needs none.
+            ssl=_trust() if url.scheme == "https" else True,
+            keepalive_timeout=4,  # many servers hang up after 5 idle seconds
+        ),
+        max_field_size=2**16,
         cookie_jar=aiohttp.DummyCookieJar(),
-        # No read timeout: Turnkeeper itself ends a Step that stays silent. That covers a chunk
-        # with broken framing too, after which aiohttp never wakes its reader.
+        # No read timeout: Turnkeeper itself ends a Step that stays silent.
         timeout=aiohttp.ClientTimeout(total=None, connect=10),
     )
+
+
+@contextmanager
+def noticing_closure(response: aiohttp.ClientResponse) -> Iterator[None]:
+    """At a chunk with broken framing, aiohttp closes the connection and never tells its reader."""
+    loop, body = asyncio.get_running_loop(), response.content
+    transport = response.connection and response.connection.transport
+    timer: asyncio.TimerHandle
+
+    def look() -> None:
+        nonlocal timer
+        if transport and not transport.is_closing():
+            timer = loop.call_later(1, look)
+        elif not body.is_eof():
+            body.set_exception(HttpProcessingError())
+
+    timer = loop.call_later(1, look)
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def proxy_to(url: URL) -> URL | None:

@@ -6,7 +6,9 @@ A plugin may import only its own folder, so the other model plugins link to the 
 import asyncio
 import io
 import json
+import string
 from collections.abc import Callable, Mapping
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -16,7 +18,7 @@ from yarl import URL
 
 from turnkeeper.plugin import Completion, StepError, Turn, Unavailable, Usage
 
-from .pool import open_pool
+from .pool import noticing_closure, open_pool
 from .refusals import Refusal, redacted
 from .reply import Json, Reply
 from .sse import EventReader
@@ -29,8 +31,11 @@ class Endpoint:
 
     def __init__(self, base_url: str, path: str) -> None:
         base = URL(base_url)
-        self._url = base.with_path(base.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
-        self._shown = str(self._url.with_query(None).with_user(None))
+        bare = base.with_path(base.raw_path.rstrip("/") + path, encoded=True)
+        self._shown = str(bare.with_user(None))
+        # As it was typed, since it may be signed.
+        query = quote(urlsplit(base_url).query, safe=string.punctuation)
+        self._url = URL(f"{bare}?{query}", encoded=True)
         self._pool: aiohttp.ClientSession | None = None
 
     async def complete(
@@ -67,9 +72,13 @@ class Endpoint:
         )
         try:
             async with request as response:
-                await _read(response, reply, turn.alive)
+                with noticing_closure(response):
+                    await _read(response, reply, turn.alive)
         except Refusal as refusal:
             raise refusal.classify(self._shown, body["model"], key) from None
+        except aiohttp.InvalidURL:
+            message = f"{self._shown} is not an address that can be used. Check base_url."
+            raise StepError(message, code="bad_base_url") from None
         except aiohttp.ClientHttpProxyError as error:  # its text holds the proxy's password
             raise Unavailable(
                 f"The proxy refused to connect to {self._shown}: HTTP {error.status}."
@@ -94,7 +103,7 @@ class Endpoint:
 
 
 async def _read(response: aiohttp.ClientResponse, reply: Reply, alive: Callable[[], None]) -> None:
-    if response.status != 200 or response.content_type != "text/event-stream":
+    if response.status >= 300 or response.content_type != "text/event-stream":
         body = b""
         async for piece in response.content.iter_any():
             if len(body := body + piece) > 2**16:
@@ -139,4 +148,4 @@ def _reason(error: BaseException, key: str | None) -> str:
             return "its reply is not HTTP"
         case OSError(strerror=str(words)):
             return redacted(words.partition(" for http")[0], key)
-    return "it closed before the reply was complete"
+    return "its reply was incomplete or garbled"
