@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -49,31 +49,39 @@ async def _growing(
     per_conversation: int,
     fill: Callable[[Tenant, str, range], Awaitable[None]],
 ) -> list[dict[str, Any]]:
-    """Measure one worker at each size, without restarting it."""
-    rounds, warm_up = options.size((30, 3), (2, 1))
-    found, filled = [], 0
-    async with alone(options, OURS) as deployment:
-        api = deployment.api
-        for step, size in enumerate(sizes):
+    """A deployment of each size, side by side, so that a drifting machine treats both alike."""
+    rounds, warm_up, rest = options.size((60, 3, 30), (2, 1, 0.1))
+    deployments: dict[int, Deployment] = {}
+    probes: dict[str, Probe] = {}
+    async with AsyncExitStack() as stack:
+        for size in reversed(sizes):
+            deployment = deployments[size] = await stack.enter_async_context(alone(options, OURS))
             began, count = time.monotonic(), size // per_conversation
-            await fill(deployment.tenant, "old", range(filled, count))
-            filled = count
+            await fill(deployment.tenant, "old", range(count))
             note(f"Filled to {size:,} in {time.monotonic() - began:.0f} s")
-            # Spread over all that were filled, and never one that an earlier size has woken.
-            stride = count // (rounds + warm_up) // len(sizes) * len(sizes)
-            probes: dict[str, Probe] = {
-                "active": (api, lambda _, step=step: f"active{step}"),
-                "dormant": (api, lambda n, step=step, stride=stride: f"old{n * stride + step}"),
+            stride = count // (rounds + warm_up)
+            probes[f"active {size}"] = (deployment.api, lambda _: "active")
+            probes[f"dormant {size}"] = (deployment.api, lambda n, k=stride: f"old{n * k}")
+        latency = await latencies(probes, rounds, warm_up)
+        # Work in the background would slow both sides alike, so it is measured by itself.
+        resting = await asyncio.gather(*(_cores_at_rest(deployments[size], rest) for size in sizes))
+        return [
+            {
+                "size": size,
+                "latency": {probe: latency[f"{probe} {size}"] for probe in PROBES},
+                "health": [await _health_latency(deployments[size]) for _ in range(rounds)],
+                "worker_mb": deployments[size].memory("worker"),
+                "cores_at_rest": cores,
             }
-            found.append(
-                {
-                    "size": size,
-                    "latency": await latencies(probes, rounds, warm_up),
-                    "health": [await _health_latency(deployment) for _ in range(rounds)],
-                    "worker_mb": deployment.memory("worker"),
-                }
-            )
-    return found
+            for size, cores in zip(sizes, resting, strict=True)
+        ]
+
+
+async def _cores_at_rest(deployment: Deployment, seconds: float) -> float:
+    before = deployment.cpu()
+    await asyncio.sleep(seconds)
+    used = deployment.cpu_since(before)
+    return sum(used[process] for process in deployment.pids) / seconds
 
 
 async def _health_latency(deployment: Deployment) -> float:
@@ -144,13 +152,14 @@ def findings(result: dict[str, Any]) -> Findings:
     if not result:
         return found
     found.table(
-        ["With", *(f"Turn, {kind}" for kind in PROBES.values()), "`health`", "Worker"],
+        ["With", *(f"Turn, {kind}" for kind in PROBES.values()), "`health`", "Worker", "At rest"],
         [
             [
                 f"{point['size']:,} {subject}",
                 *(spread(point["latency"][probe]["answer"]) for probe in PROBES),
                 spread(point["health"]),
                 f"{point['worker_mb']:.0f} MB",
+                f"{point['cores_at_rest']:.2f} cores",
             ]
             for key, subject in SUBJECTS.items()
             for point in result[key]
