@@ -17,7 +17,7 @@ from tests.support.processes import until
 from tests.support.rig import Rig
 from tests.support.servers import own_temporal
 from tests.support.tenancy import AT_ONCE, make_template, tenancy
-from tests.upgrades.releases import Release
+from tests.upgrades.releases import RELEASED, Release
 from tests.upgrades.scenarios import SCENARIOS
 from turnkeeper.workers.embedded import embedded_servers
 from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
@@ -26,7 +26,12 @@ from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
 SETTINGS = DYNAMIC_CONFIG | AT_ONCE | {"limit.historyCount.suggestContinueAsNew": 120}
 
 
-async def main():
+async def main(release):
+    if release.version in RELEASED:
+        sys.exit(
+            f"{release.version} is released, so its folder is never written again. "
+            "Raise the version in pyproject.toml, and install again: pip install -e ."
+        )
     histories = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -41,7 +46,7 @@ async def main():
                 runs = await _record(play, endpoints, folder / name)
                 histories |= {f"{name}/{n}": _anonymous(run) for n, run in enumerate(runs, 1)}
                 print(f"{name}: {len(runs)} runs", file=sys.stderr)
-    Release(version("turnkeeper")).write(histories)
+    release.write(histories)
 
 
 async def _record(play, endpoints, folder):
@@ -83,4 +88,4 @@ def _anonymous(history):
 
 if __name__ == "__main__":
     logging.disable()  # the scenarios break things on purpose
-    asyncio.run(main())
+    asyncio.run(main(Release(version("turnkeeper"))))

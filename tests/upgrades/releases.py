@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import lzma
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from turnkeeper.core import wire
 from turnkeeper.journal.schema import migrations
 
 FOLDER = Path(__file__).with_name("releases")
+RELEASED = tomllib.loads(Path(__file__).with_name("released.toml").read_text())
 
 
 @dataclass(frozen=True)
