@@ -6,7 +6,6 @@ An action is an async function of the `Response` that is being written.
 import asyncio
 import json
 import re
-import uuid
 
 
 def say(*chunks, every=0.0):
@@ -17,6 +16,21 @@ def say(*chunks, every=0.0):
             await response.stream(response.wire.text, chunk)
             if every:
                 await asyncio.sleep(every)
+
+    return action
+
+
+def think(*chunks, redacted=False, tokens=1):
+    """Reason, in the server's own way. Some show none of it, and none shows what is `redacted`.
+
+    It costs `tokens` of output. If the request allows no more than that, the reply ends here.
+    """
+
+    async def action(response):
+        response.wire.reasoning_tokens += tokens
+        await response.stream(response.wire.think, chunks, redacted, tokens=tokens)
+        if (limit := response.wire.max_tokens()) and response.wire.reasoning_tokens >= limit:
+            response.finish("length")
 
     return action
 
@@ -36,9 +50,19 @@ def call(name, arguments=None, *, id=None):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
 
     async def action(response):
-        await response.stream(response.wire.call, id or f"call_{uuid.uuid4().hex[:24]}", name, text)
+        await response.stream(response.wire.call, id or response.wire.call_id(name), name, text)
 
     return action
+
+
+def rejected_call(name, arguments):
+    """The server finds the model's own call invalid. Source: `models/groq.py` of Pydantic AI."""
+    return _failure(
+        "invalid",
+        f"Tool call validation failed: parameters for tool {name} did not match schema",
+        code="tool_use_failed",
+        failed_generation=json.dumps({"name": name, "arguments": arguments}),
+    )
 
 
 def hold(gate):

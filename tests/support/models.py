@@ -1,4 +1,4 @@
-"""A loopback stand-in for OpenAI's Chat Completions and Anthropic's Messages.
+"""A loopback stand-in for Chat Completions, OpenAI's Responses and Anthropic's Messages.
 
     async with ModelServer() as model:
         plugins = {"agent-loop": {}, "openai": {"model": "m", "base_url": model.openai_url}}
@@ -18,8 +18,12 @@ streams "echo: <last user text>". `on` scripts the replies to one user text, fro
     request = await model.received("slow")       # waits; `count=2` for the second such request
     await request.closed.wait()                  # the client hung up, at `request.closed_at`
 
-Actions: say, echo, call, hold, hang, drop, cut, finish, raw, http_error, quota, rate_limit,
-overloaded, context_overflow. An error after any output arrives inside the 200 response.
+Actions: say, think, echo, call, rejected_call, hold, hang, drop, cut, finish, raw, http_error,
+quota, rate_limit, overloaded, context_overflow. An error after any output arrives inside the 200
+response.
+
+`ModelServer(dialect="gemini")` speaks Chat Completions as that server does. The dialects are in
+`model_wire/dialects.py`. No server takes reasoning that it did not issue.
 
 A request that the real API would refuse gets a 400 and is noted in `model.refused`. Four characters
 of the prompt count as one input token, and each chunk or call as one output token.
@@ -47,9 +51,14 @@ from tests.support.model_actions import (
     quota,
     rate_limit,
     raw,
+    rejected_call,
     say,
+    think,
 )
-from tests.support.model_wire import Anthropic, Message, OpenAI, Refusal, require
+from tests.support.model_wire.anthropic import Anthropic
+from tests.support.model_wire.base import Memory, Message, Refusal, require
+from tests.support.model_wire.dialects import DIALECTS
+from tests.support.model_wire.responses import Responses
 
 __all__ = [
     "Message",
@@ -68,10 +77,10 @@ __all__ = [
     "quota",
     "rate_limit",
     "raw",
+    "rejected_call",
     "say",
+    "think",
 ]
-
-ROUTES = {"/v1/chat/completions": OpenAI, "/v1/messages": Anthropic}
 
 
 @dataclass(eq=False)
@@ -83,12 +92,14 @@ class ModelRequest:
     body: dict
     system: str
     messages: list[Message]
-    """The prompt as (role, text) pairs, alike for both protocols, without the system prompt."""
+    """The prompt as (role, text) pairs, alike for all protocols, without the system prompt."""
     tools: list[str]
     connection: int
     arrived_at: float
     closed_at: float | None = None
     closed: asyncio.Event = field(default_factory=asyncio.Event)
+    dropped: int = 0
+    """How many of the first messages the model never saw, on a server that drops the start."""
 
     @property
     def last_user_text(self):
@@ -96,13 +107,34 @@ class ModelRequest:
 
     @property
     def input_tokens(self):
-        return math.ceil((len(self.system) + sum(len(text) for _, text in self.messages)) / 4)
+        seen = self.messages[self.dropped :]
+        return math.ceil((len(self.system) + sum(len(text) for _, text in seen)) / 4)
+
+    def drop_the_start(self, window):
+        """Keep the system prompt, the last message and what else fits: Ollama's `prompt.go`."""
+        while self.input_tokens > window and self.dropped < len(self.messages) - 1:
+            self.dropped += 1
 
 
 class ModelServer:
     """`api_key`, `models` and `context_window` are enforced when they are given."""
 
-    def __init__(self, *, api_key=None, models=None, context_window=None, handler=None, port=0):
+    def __init__(
+        self,
+        *,
+        api_key=None,
+        models=None,
+        context_window=None,
+        handler=None,
+        port=0,
+        dialect="plain",
+    ):
+        self.routes = {
+            "/v1/chat/completions": DIALECTS[dialect],
+            "/v1/responses": Responses,
+            "/v1/messages": Anthropic,
+        }
+        self.memory = Memory()
         self.api_key = api_key
         self.models = models
         self.context_window = context_window
@@ -164,7 +196,9 @@ class ModelServer:
             return failure("key", f"Incorrect API key provided: {wire.key(request.headers)}")
         if self.models and request.body["model"] not in self.models:
             return failure("model", f"model: {request.body['model']}")
-        if self.context_window and request.input_tokens > self.context_window:
+        if wire.drops_the_start:
+            request.drop_the_start(self.context_window or 4096)
+        elif self.context_window and request.input_tokens > self.context_window:
             return [context_overflow()]
         text = request.last_user_text
         if self._scripts.get(text):
@@ -185,9 +219,9 @@ class Response:
         self._started = False
         self._output_tokens = 0
 
-    async def stream(self, encode, *arguments):
+    async def stream(self, encode, *arguments, tokens=1):
         self._start()
-        self._output_tokens += 1
+        self._output_tokens += tokens
         self._chunk(encode(*arguments))
         await self._writer.drain()
 
@@ -277,19 +311,21 @@ class _Connection(asyncio.StreamReaderProtocol):
         start, *lines = head.split("\r\n")
         headers = {name.lower(): value for name, _, value in (x.partition(": ") for x in lines)}
         data = await self.reader.readexactly(int(headers.get("content-length", 0)))
-        protocol = ROUTES.get(start.split()[1].partition("?")[0])
+        protocol = self.server.routes.get(start.split()[1].partition("?")[0])
         if protocol is None:
             Response(self.writer).fail(404, "<html>\n<h1>Not Found</h1>\n</html>", {})
             return
         try:
-            wire = protocol(body := json.loads(data))
+            wire = protocol(body := json.loads(data), self.server.memory)
             json.dumps(body, ensure_ascii=False).encode()  # Refuses a lone surrogate.
             require(body["model"] and body["stream"], "model and stream are required")
             wire.check(headers)
             parts = wire.system(), wire.messages(), wire.tools()
         except (Refusal, KeyError, TypeError, ValueError) as fault:
             self.server.refused.append(repr(fault))
-            Response(self.writer).fail(*protocol.failure("invalid", repr(fault)))
+            refusal = fault if isinstance(fault, Refusal) else Refusal(repr(fault))
+            failure = protocol.failure("invalid", *refusal.args, **refusal.details)
+            Response(self.writer).fail(*failure)
             return
         request = ModelRequest(wire.name, headers, body, *parts, self.number, arrived_at)
         self.requests.append(request)
