@@ -6,6 +6,7 @@ import re
 import socket
 import sys
 import tempfile
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +18,7 @@ from tests.support.processes import until
 from tests.support.rig import Rig
 from tests.support.servers import own_temporal
 from tests.support.tenancy import AT_ONCE, make_template, tenancy
+from tests.upgrades.journal import check_agents, record_journal
 from tests.upgrades.releases import RELEASED, Release
 from tests.upgrades.scenarios import SCENARIOS
 from turnkeeper.workers.embedded import embedded_servers
@@ -32,7 +34,23 @@ async def main(release):
             f"{release.version} is released, so its folder is never written again. "
             "Raise the version in pyproject.toml, and install again: pip install -e ."
         )
+    check_agents()
     histories = {}
+    async with _servers() as endpoints:
+        for name, play in SCENARIOS.items():
+            async with _rig(endpoints) as rig:
+                ids = await play(rig) or ["turn/api/alice"]
+                runs = [run for id in ids for run in await _runs(rig.client, id)]
+            histories |= {f"{name}/{n}": _anonymous(run) for n, run in enumerate(runs, 1)}
+            print(f"{name}: {len(runs)} runs", file=sys.stderr)
+        async with _rig(endpoints) as rig:
+            journal, configurations = await record_journal(rig)
+    release.write(histories)
+    release.write_journal(journal, configurations)
+
+
+@asynccontextmanager
+async def _servers():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         async with (
@@ -41,23 +59,19 @@ async def main(release):
         ):
             endpoints = replace(servers.endpoints, temporal=temporal)
             await make_template(endpoints)
-            for name, play in SCENARIOS.items():
-                (folder / name).mkdir()
-                runs = await _record(play, endpoints, folder / name)
-                histories |= {f"{name}/{n}": _anonymous(run) for n, run in enumerate(runs, 1)}
-                print(f"{name}: {len(runs)} runs", file=sys.stderr)
-    release.write(histories)
+            yield endpoints
 
 
-async def _record(play, endpoints, folder):
-    async with (
-        asyncio.timeout(120),
-        tenancy(endpoints) as tenant,
-        ModelServer() as model,
-        Rig(tenant, model, folder) as rig,
-    ):
-        ids = await play(rig) or ["turn/api/alice"]
-        return [run for id in ids for run in await _runs(rig.client, id)]
+@asynccontextmanager
+async def _rig(endpoints):
+    with tempfile.TemporaryDirectory() as folder:
+        async with (
+            asyncio.timeout(120),
+            tenancy(endpoints) as tenant,
+            ModelServer() as model,
+            Rig(tenant, model, Path(folder)) as rig,
+        ):
+            yield rig
 
 
 async def _runs(client, id, run_id=None):

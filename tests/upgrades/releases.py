@@ -8,6 +8,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomli_w
 from pydantic import TypeAdapter
 from temporalio.client import WorkflowHistory
 
@@ -32,6 +33,25 @@ class Release:
 
     def migrations(self):
         return json.loads(self._path("migrations.json").read_text())
+
+    def journal(self):
+        """What `tables.load` takes."""
+        return json.loads(lzma.decompress(self._path("journal.json.xz").read_bytes()))
+
+    def rows(self, table):
+        """The rows of one table of the journal, with values as COPY writes them."""
+        data = self.journal()["tables"][table]
+        lines = data["rows"].split("\n")[:-1]
+        return [dict(zip(data["columns"], line.split("\t"), strict=True)) for line in lines]
+
+    def agents(self):
+        """The digest at which each agent of the journal stands."""
+        return {row["name"]: row["snapshot"] for row in self.rows("agents")}
+
+    def write_journal(self, journal, configurations):
+        self._path("journal.json.xz").write_bytes(lzma.compress(json.dumps(journal).encode()))
+        for name, configuration in configurations.items():
+            self._path(name).write_text(tomli_w.dumps(configuration))
 
     def write(self, histories):
         (FOLDER / self.version).mkdir(parents=True, exist_ok=True)

@@ -6,15 +6,12 @@ import pytest
 
 from tests.support.rig import Rig
 from tests.support.tenancy import tenancy
+from tests.upgrades import tables
 from tests.upgrades.releases import RELEASES, migration_digests
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.wire import Interruption
 from turnkeeper.journal import anchors, schema
 from turnkeeper.journal.database import open_journal
-
-COLUMNS = """SELECT table_name, string_agg(quote_ident(column_name), ', ')
-             FROM information_schema.columns
-             WHERE table_schema = 'public' AND table_name <> 'turnkeeper_migrations' GROUP BY 1"""
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.version)
@@ -22,11 +19,6 @@ def test_released_migrations_are_never_edited(release):
     released = release.migrations()
 
     assert {version: migration_digests().get(version) for version in released} == released
-
-
-async def contents(journal, columns):
-    query = "SELECT array_agg(ROW({1})::text ORDER BY ROW({1})::text) FROM {0}"
-    return {table: await journal.value(query.format(table, names)) for table, names in columns}
 
 
 async def test_a_journal_of_version_3_migrates_whole_and_its_work_goes_on(
@@ -43,13 +35,13 @@ async def test_a_journal_of_version_3_migrates_whole_and_its_work_goes_on(
             await schema.migrate(journal)
         async with journal.connection() as db:
             await db.execute(Path(__file__).with_name("version_3.sql").read_text("utf-8"))
-        columns = await journal.fetch(COLUMNS)
-        before = await contents(journal, columns)
+        columns = await tables.columns(journal)
+        before = await tables.contents(journal, columns)
         assert all(before.values())
 
         assert await schema.migrate(journal) == list(versions)[3:]
 
-        assert await contents(journal, columns) == before
+        assert await tables.contents(journal, columns) == before
         async with journal.connection() as db:
             assert await anchors.owed_interrupts(db, 2) == [Interruption("a1", "laptop")]
         await rig.start(limits={"sweep_interval": 1})

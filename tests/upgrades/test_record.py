@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.upgrades import record
+from tests.upgrades.agents import AGENTS
 from tests.upgrades.releases import RELEASED, Release
 
 
@@ -26,3 +27,11 @@ def test_the_version_in_the_making_is_not_a_released_one():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
 
     assert project["project"]["version"] not in RELEASED
+
+
+async def test_the_recorder_refuses_to_leave_out_a_built_in_plugin(monkeypatch):
+    monkeypatch.setattr(record, "embedded_servers", lambda *_, **__: pytest.fail("it began"))
+    monkeypatch.delitem(AGENTS, "persona")
+
+    with pytest.raises(SystemExit, match=r"No recorded agent has .*persona"):
+        await record.main(Release("99.0.0"))

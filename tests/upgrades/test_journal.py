@@ -1,0 +1,236 @@
+"""Today's workers take up the journal of every release, and run its snapshots as they are."""
+
+import json
+import re
+from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
+
+import psutil
+import pytest
+
+from tests.support import codex_model
+from tests.support.codex import make_home
+from tests.support.models import call, say
+from tests.support.rig import Rig, shown_text, source
+from tests.support.tenancy import tenancy
+from tests.support.updates import causes, install, script, standing
+from tests.upgrades import tables
+from tests.upgrades.agents import surroundings
+from tests.upgrades.journal import PIXEL, WITH_HISTORY, outgrow_the_context
+from tests.upgrades.releases import RELEASES
+from turnkeeper.core.limits import Limits
+from turnkeeper.journal import schema
+from turnkeeper.journal.database import open_journal
+from turnkeeper.snapshots.snapshot import Snapshot
+
+# Long enough for the quota's wait to be over, and too short for anything to expire.
+DOWNTIME = timedelta(hours=1)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.version)
+
+
+@pytest.fixture
+async def rig(release, servers, model, tmp_path, monkeypatch):
+    """Started, with no workers yet, on the release's journal and a Temporal that knows nothing."""
+    async with (
+        tenancy(servers, "template0") as tenant,
+        Rig(tenant, model, tmp_path) as rig,
+        surroundings(rig),
+    ):
+        async with open_journal(tenant.database, Limits()) as journal:
+            released = {int(n): schema.migrations()[int(n)] for n in release.migrations()}
+            with monkeypatch.context() as old:
+                old.setattr(schema, "migrations", lambda: released)
+                await schema.migrate(journal)
+            await tables.load(journal, release.journal(), age=DOWNTIME)
+            columns = await tables.columns(journal)
+            before = await tables.contents(journal, columns)
+
+            await schema.migrate(journal)
+
+            assert await tables.contents(journal, columns) == before
+        yield await rig.start(limits={"sweep_interval": 1}, workers=False)
+
+
+async def ran_on(rig):
+    """The agents that have had Turns, each with the digests that those Turns bound."""
+    query = """SELECT agent, array_agg(DISTINCT t.snapshot) FROM turns t
+               JOIN messages m ON m.key = t.message WHERE t.snapshot IS NOT NULL GROUP BY 1"""
+    return dict(await rig.journal.fetch(query))
+
+
+def results(request):
+    return [text for role, text in request.messages if role == "tool"]
+
+
+@each_release
+async def test_open_work_is_finished_on_its_old_snapshots(rig, model, release):
+    streaming = [f"streaming-{agent}" for agent in WITH_HISTORY]
+    expected = {text: [f"did {text}"] for text in [*streaming, "waiting", "asking", "delegating"]}
+    expected["asking"].append("did what was allowed")
+    expected["delegating"].append("echo: part")
+    states = {text: (await rig.message(text, to=text)).state for text in expected}
+    assert states == dict.fromkeys(expected, "running") | {"waiting": "waiting"}
+    assert (await rig.message("queued", to="streaming-openai")).state == "queued"
+    (approval,) = (await rig.status(to="asking")).approvals
+
+    await rig.start_workers()
+    await rig.command("approve", to="asking", approval=approval.id, allow=True)
+
+    for text, told in expected.items():
+        message = await rig.reaches(text, "answered", to=text)
+        assert message.answer == shown_text(await rig.events(to=text), text) == f"echo: {text}"
+        assert [results(request) for request in model.requests_for(text)] == [told]
+    assert [results(request) for request in model.requests_for("part")] == [["did part"]]
+    assert (await rig.reaches("queued", "answered", to="streaming-openai")).answer == "echo: queued"
+    assert await rig.journal.value("SELECT max(fence) FROM calls") == 1  # no tool started twice
+    bound = await ran_on(rig)
+    assert bound == {agent: [release.agents()[agent]] for agent in bound}
+
+
+@each_release
+async def test_conversations_go_on_from_their_history(rig, model):
+    await rig.start_workers()
+
+    for agent in WITH_HISTORY:
+        text = f"What then, {agent}?"
+        assert (await rig.ask(text, to=f"history-{agent}")).answer == f"echo: {text}"
+        (request,) = model.requests_for(text)
+        assert results(request) == ["did the shopping"]
+        body = json.dumps(request.body, ensure_ascii=False)
+        assert all(part in body for part in (PIXEL, "milk, 牛奶 🙂", "Let me look.", "Bought."))
+
+    await rig.ask("And so?", to="summarised")
+    prompt = "\n".join(text for _, text in model.requests_for("And so?")[0].messages)
+    assert "THE OLD SUMMARY" in prompt and "Chapter 0." not in prompt
+
+
+@each_release
+async def test_a_rollback_still_stands(rig, model):
+    await rig.start_workers()
+
+    await rig.ask("who", agent="rolled-back")
+
+    assert model.requests_for("who")[0].system.endswith("FIRST")
+    assert await causes(rig, "rolled-back") == ["configuration", "configuration", "rollback"]
+
+
+@each_release
+def test_a_journal_names_no_port_and_no_path(release):
+    stored = [json.dumps(release.journal())]
+    for row in release.rows("snapshots"):
+        snapshot = Snapshot.from_bytes(bytes.fromhex(row["content"][3:]), row["digest"])
+        stored += [plugin.settings_json for plugin in snapshot.plugins]
+        stored += [data.decode() for each in snapshot.plugins for data in each.included.values()]
+
+    assert not re.search(r"127\.0\.0\.1|/(tmp|home|root|Users)/", "\n".join(stored))
+
+
+# What each built-in plugin is for. Each function is given the name of the agent that has it.
+
+
+async def calls(rig, agent, *steps):
+    """The results that the model is shown after it has made these calls."""
+    script(rig.model, "go", *steps, say("done"))
+    assert (await rig.ask("go", agent=agent)).answer == "done"
+    return results(rig.model.requests_for("go")[-1])
+
+
+async def calls_a_tool(rig, agent):
+    assert await calls(rig, agent, call("work", {"label": "it"})) == ["did it"]
+
+
+async def summarises(rig, _):
+    await outgrow_the_context(rig, "A NEW SUMMARY", to="alice")
+
+
+async def calls_a_server(rig, agent):
+    assert await calls(rig, agent, call("sums__add", {"a": 2, "b": 3})) == ["5"]
+
+
+async def plays_a_part(rig, agent):
+    await calls(rig, agent)
+    assert "lighthouse keeper" in rig.model.requests_for("go")[0].system
+
+
+async def updates_itself(rig, agent):
+    before = await standing(rig, agent)
+    await calls(rig, agent, install("CHEERFUL"))
+    assert await standing(rig, agent) != before
+
+
+async def reads_a_skill(rig, agent):
+    (text,) = await calls(rig, agent, call("read_skill", {"name": "tea"}))
+    assert text.strip() == "Warm the pot."
+
+
+async def delegates(rig, agent):
+    assert await calls(rig, agent, call("subagent", {"task": "errand"})) == ["echo: errand"]
+
+
+async def finds_a_tool(rig, agent):
+    steps = call("tool_search", {"query": "hidden"}), call("hidden", {"label": "it"})
+    assert (await calls(rig, agent, *steps))[-1] == "did it"
+    offered = ["hidden" in request.tools for request in rig.model.requests_for("go")]
+    assert offered == [False, True, True]
+
+
+async def answers_with_no_key(rig, agent):
+    await rig.send("What is the capital of France?", id="m1", agent=agent)
+    # The first run on a machine downloads the model.
+    assert "Paris" in (await rig.engine.wait(source("alice"), "m1", 170)).answer
+
+
+async def runs_a_command(rig, agent):
+    def end_its_server():
+        with suppress(FileNotFoundError, psutil.NoSuchProcess):
+            psutil.Process(int((home / "turnkeeper/server.pid").read_text())).kill()
+
+    async with AsyncExitStack() as stack:
+        await (llm := codex_model.ResponsesServer()).start()
+        stack.push_async_callback(llm.stop)
+        home = make_home(rig.folder / "codex", llm)
+        stack.callback(end_its_server)
+        llm.on("build", codex_model.run("echo yes > built"))
+        llm.on("build", codex_model.say("It builds."))
+
+        assert (await rig.ask("build", agent=agent)).answer == "It builds."
+    assert (rig.folder / "built").read_text() == "yes\n"
+
+
+ABILITIES = {
+    "agent-loop": calls_a_tool,
+    "anthropic": calls_a_tool,
+    "codex": runs_a_command,
+    "compaction": summarises,
+    "local": answers_with_no_key,
+    "mcp": calls_a_server,
+    "openai": calls_a_tool,
+    "persona": plays_a_part,
+    "pydantic-ai": calls_a_tool,
+    "self-update": updates_itself,
+    "skills": reads_a_skill,
+    "subagent": delegates,
+    "tool-search": finds_a_tool,
+}
+
+
+@pytest.mark.parametrize(
+    ("release", "plugin"),
+    [
+        pytest.param(
+            release,
+            plugin,
+            id=f"{release.version}-{plugin}",
+            marks=[pytest.mark.slow] if plugin in ("codex", "local") else [],
+        )
+        for release in RELEASES
+        for plugin in sorted(release.agents().keys() - {"default", "rolled-back"})
+    ],
+)
+async def test_each_built_in_plugin_works_as_it_was_released(rig, release, plugin, monkeypatch):
+    monkeypatch.chdir(rig.folder)  # where Codex works
+    await rig.start_workers()
+
+    await ABILITIES[plugin](rig, plugin)
+
+    assert (await ran_on(rig))[plugin] == [release.agents()[plugin]]
