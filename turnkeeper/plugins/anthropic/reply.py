@@ -1,1 +1,0 @@
-../openai/reply.py

@@ -1,1 +1,0 @@
-../openai/transport.py
