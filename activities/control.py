@@ -13,7 +13,17 @@ from turnkeeper.activities.runtime import Runtime
 from turnkeeper.core.gate import Gate
 from turnkeeper.core.inputs import Command
 from turnkeeper.core.wire import CatchUp, Effect, Stored
-from turnkeeper.journal import allowance, anchors, calls, commands, endings, outbox, pruning, sweep
+from turnkeeper.journal import (
+    allowance,
+    anchors,
+    calls,
+    commands,
+    endings,
+    outbox,
+    pruning,
+    quotas,
+    sweep,
+)
 from turnkeeper.journal.conversation import lock
 from turnkeeper.journal.sweep import Position
 from turnkeeper.snapshots.store import remove_unused_snapshots
@@ -54,6 +64,7 @@ class ControlActivities:
     @activity.defn
     async def sweep(self) -> None:
         journal, dispatch = self._journal, self._dispatch
+        await _each(await quotas.sleepers(journal), self._attempt_early)
         await _each(await sweep.overdue(journal), self._expire)
         await _each(await sweep.unsignalled(journal), self._wake)
         await _each(await sweep.with_open_work(journal), self._wake_if_behind)
@@ -68,6 +79,10 @@ class ControlActivities:
         next_sweep = time.monotonic() + journal.limits.sweep_interval
         while await pruning.prune_tokens(journal) and time.monotonic() < next_sweep:
             pass
+
+    async def _attempt_early(self, sleeper: quotas.Sleeper) -> None:
+        if number := await quotas.wake(self._journal, sleeper):
+            await self._dispatch.announce(sleeper.source, "wake", Stored(number))
 
     async def _expire(self, position: Position) -> None:
         async with lock(self._journal, position.source) as conversation:

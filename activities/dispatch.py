@@ -15,7 +15,12 @@ from temporalio.api.operatorservice.v1 import (
 )
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, DescribeTaskQueueResponse
-from temporalio.client import Client, WorkflowQueryFailedError, WorkflowQueryRejectedError
+from temporalio.client import (
+    Client,
+    ScheduleOverlapPolicy,
+    WorkflowQueryFailedError,
+    WorkflowQueryRejectedError,
+)
 from temporalio.common import (
     Priority,
     QueryRejectCondition,
@@ -113,6 +118,13 @@ class Dispatch:
                 rpc_timeout=_RPC_TIMEOUT,
             )
 
+    async def sweep_now(self) -> None:
+        """Have the sweep run, or run once more if it is running."""
+        with self._explained():
+            await self.client.get_schedule_handle(self.sweep_id).trigger(
+                overlap=ScheduleOverlapPolicy.BUFFER_ONE, rpc_timeout=_RPC_TIMEOUT
+            )
+
     async def seen(self, source: Source) -> int | None:
         """The last input that the conversation's run has taken in, or None if no run says."""
         try:
@@ -151,6 +163,10 @@ class Dispatch:
     @property
     def control_queue(self) -> str:
         return task_queue(self.prefix, Role.CONTROL)
+
+    @property
+    def sweep_id(self) -> str:
+        return f"{self.prefix}sweep"
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

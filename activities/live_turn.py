@@ -1,37 +1,21 @@
 """The `Turn` that plugins are given in a worker: its every write shows the claim's fence."""
 
-import asyncio
 import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
+from turnkeeper.activities.meter import Meter
+from turnkeeper.activities.model_calls import ModelCalls
 from turnkeeper.activities.runtime import Runtime
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Stored
 from turnkeeper.journal import anchors, transcript
 from turnkeeper.journal.claims import Claim
-from turnkeeper.journal.steps import Cost
+from turnkeeper.journal.files import load_files
 from turnkeeper.journal.stream import Stream
-from turnkeeper.plugin import Anchor, Entry, Trajectory, Turn, Unavailable, Usage
-
-
-@dataclass
-class Meter:
-    """What one attempt has used, and when it last showed life. Suspension stops this clock."""
-
-    usage: Usage = field(default_factory=Usage)
-    began: float = field(default_factory=time.monotonic)
-    last_alive: float = field(default_factory=time.monotonic)
-    first_text: float | None = None
-
-    @property
-    def cost(self) -> Cost:
-        return Cost(self.usage, time.monotonic() - self.began)
-
-    async def silence_guard(self, limit: float) -> NoReturn:
-        while (left := self.last_alive + limit - time.monotonic()) > 0:
-            await asyncio.sleep(left)
-        raise Unavailable(f"The provider sent nothing for {limit:g} seconds.")
+from turnkeeper.plugin import Anchor, Attachment, Entry, ModelCall, Trajectory, Turn, Usage
 
 
 @dataclass(kw_only=True, eq=False)
@@ -40,10 +24,19 @@ class LiveTurn(Turn):
     _claim: Claim = field(repr=False)
     _stream: Stream = field(repr=False)
     _meter: Meter = field(repr=False)
+    _model_calls: ModelCalls = field(repr=False)
 
-    async def transcript(self, after: int = 0) -> list[Entry]:
+    async def transcript(
+        self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
+    ) -> list[Entry]:
         own = Entry("user", self.text, sender=self.sender, attachments=tuple(self.attachments))
-        return await transcript.read_transcript(self._runtime.journal, self._claim, own, after)
+        return await transcript.read_transcript(
+            self._runtime.journal, self._claim, own, after, load
+        )
+
+    async def read(self, file: Attachment) -> Attachment:
+        async with self._runtime.journal.connection() as db:
+            return (await load_files(db, [file]))[0]
 
     def stream(self, text: str) -> None:
         self.alive()
@@ -51,6 +44,11 @@ class LiveTurn(Turn):
             self._meter.first_text = time.monotonic()
         if not self.depth:  # a child's text is for its parent, not for the person
             self._stream.text(text)
+
+    def think(self, text: str) -> None:
+        self.alive()
+        if not self.depth:
+            self._stream.think(text)
 
     def reset(self) -> None:
         if not self.depth:
@@ -61,10 +59,13 @@ class LiveTurn(Turn):
         self._stream.progress(one_line(label, 200))
 
     def alive(self) -> None:
-        self._meter.last_alive = time.monotonic()
+        self._meter.alive()
 
-    def count(self, usage: Usage) -> None:
-        self._meter.usage += usage
+    def count(self, usage: Usage, *, model: str | None = None) -> None:
+        self._meter.count(usage, model)
+
+    def calling(self, call: ModelCall) -> AbstractAsyncContextManager[None]:
+        return self._model_calls.around(call)
 
     async def recall(self, key: str) -> Any:
         return await transcript.recall(self._runtime.journal, self._claim, key)

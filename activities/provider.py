@@ -14,8 +14,11 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from turnkeeper import telemetry
-from turnkeeper.activities.live_turn import LiveTurn, Meter
+from turnkeeper.activities.live_turn import LiveTurn
+from turnkeeper.activities.meter import Meter
+from turnkeeper.activities.model_calls import ModelCalls
 from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, outwait
+from turnkeeper.core.attachments import check_made
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
 from turnkeeper.core.recovery import Retry
 from turnkeeper.core.text import one_line
@@ -25,7 +28,7 @@ from turnkeeper.journal.claims import Claim, Fenced
 from turnkeeper.journal.hints import STOPS
 from turnkeeper.journal.stream import Stream
 from turnkeeper.journal.transcript import brief
-from turnkeeper.plugin import REACT, Answer, Ask, Child, Effects, StepError, ToolCall
+from turnkeeper.plugin import REACT, Answer, Ask, Child, Effects, StepError, ToolCall, Usage
 from turnkeeper.snapshots.execute import needs_approval
 
 log = logging.getLogger(__name__)
@@ -63,7 +66,7 @@ class ProviderActivities:
                 with suppress(ServerUnavailable):  # progress is not worth a Step
                     await self._runtime.dispatch.deliver(work.source)
             try:
-                with _metered(claim) as meter:
+                with _metered(claim, self._journal.limits.step_silence) as meter:
                     return await self._take(claim, hinted, meter)
             except Fenced:
                 # Not an end by itself: the next Step's claim learns what the journal decided.
@@ -76,10 +79,10 @@ class ProviderActivities:
                 outcome = await guarded(
                     self._react(claim, stream, meter),
                     fence_guard(hinted, partial(claims.holds, journal, claim)),
-                    meter.silence_guard(journal.limits.step_silence),
+                    meter.silence_guard(),
                     self._time_guard(claim),
                 )
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, Fenced):
             with suppress(Fenced, ServerUnavailable):
                 await steps.hand_back(journal, claim, meter.cost)
             raise
@@ -88,18 +91,16 @@ class ProviderActivities:
             raise
         except StepError as error:
             verdict = await outwait(
-                partial(steps.record_failure, journal, claim, error, meter.cost)
+                partial(steps.record_failure, journal, claim, error, meter.setbacks, meter.cost)
             )
             if isinstance(verdict, Retry):
                 raise _again(error.code, verdict) from None
             return verdict
         if isinstance(outcome, Answer):
-            return await outwait(partial(steps.record_answer, journal, claim, outcome, meter.cost))
-        return await outwait(
-            partial(
-                steps.record_effects, journal, claim, outcome.effects, outcome.guarded, meter.cost
-            )
-        )
+            record = partial(steps.record_answer, journal, claim, outcome)
+        else:
+            record = partial(steps.record_effects, journal, claim, outcome.effects, outcome.guarded)
+        return await outwait(partial(record, stream.thought, meter.cost))
 
     async def _time_guard(self, claim: Claim) -> NoReturn:
         await asyncio.sleep(claim.seconds_left)
@@ -108,9 +109,10 @@ class ProviderActivities:
     async def _react(self, claim: Claim, stream: Stream, meter: Meter) -> Answer | _Wanted:
         """Load the Turn's snapshot and call its `REACT`. A plugin's fault becomes a `StepError`."""
         work = claim.work
-        briefing = await brief(self._journal, claim)
         try:
             async with self._runtime.library.use(claim.snapshot) as agent:
+                # After the load, which takes time, so that what it says of quotas is fresh.
+                briefing = await brief(self._journal, claim)
                 turn = LiveTurn(
                     id=work.turn_id,
                     binding=work.source.binding,
@@ -130,6 +132,7 @@ class ProviderActivities:
                     _claim=claim,
                     _stream=stream,
                     _meter=meter,
+                    _model_calls=ModelCalls(self._runtime, claim, meter, briefing.failing_models),
                 )
                 outcome = _checked(await turn.require(REACT)(turn))
                 if isinstance(outcome, Answer):
@@ -155,21 +158,25 @@ class ProviderActivities:
 
 
 @contextmanager
-def _metered(claim: Claim) -> Iterator[Meter]:
-    meter, work, message = Meter(), claim.work, claim.message
+def _metered(claim: Claim, silence_limit: float) -> Iterator[Meter]:
+    meter, work, message = Meter(silence_limit), claim.work, claim.message
     labels = work.source.binding, message.agent
     try:
         with telemetry.span("step", message.trace, turn=work.turn_id, agent=message.agent):
             yield meter
     finally:
-        telemetry.TOKENS.labels(*labels, "input").inc(meter.usage.input_tokens)
-        telemetry.TOKENS.labels(*labels, "output").inc(meter.usage.output_tokens)
+        usage = sum(meter.cost.usage.values(), Usage())
+        telemetry.TOKENS.labels(*labels, "input").inc(usage.input_tokens)
+        telemetry.TOKENS.labels(*labels, "output").inc(usage.output_tokens)
         if meter.first_text and claim.fence == work.ticket.turn == 1 and not work.call:
             telemetry.FIRST_TOKEN.labels(*labels).observe(meter.first_text - claim.stored_at)
 
 
 def _checked(outcome: object) -> Answer | Effects:
     """Refuse what could not be recorded, while the fault can still be laid at the plugin's door."""
+    if isinstance(outcome, Answer | Effects):
+        json.dumps(outcome.reasoning and vars(outcome.reasoning), allow_nan=False)
+        check_made(outcome.attachments)
     match outcome:
         case Answer(str()):
             return outcome

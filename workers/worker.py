@@ -162,7 +162,7 @@ def _worker(
 
 async def _schedule_sweep(dispatch: Dispatch, interval: float) -> None:
     """Make the Schedule or bring it up to date, and sweep now for what the last worker left."""
-    id = f"{dispatch.prefix}sweep"
+    id = dispatch.sweep_id
     schedule = Schedule(
         ScheduleActionStartWorkflow(SweepWorkflow.run, id=id, task_queue=dispatch.control_queue),
         ScheduleSpec(intervals=[ScheduleIntervalSpec(timedelta(seconds=round(interval)))]),

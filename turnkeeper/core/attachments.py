@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 
 from turnkeeper.core.errors import BadInput, TooLarge
 from turnkeeper.core.text import one_line
@@ -44,6 +45,19 @@ def attachment(name: str, data: bytes) -> Attachment:
 def check_totals(count: int, size: int) -> None:
     if count > MAX_ATTACHMENTS or size > MAX_TOTAL_BYTES:
         raise TooLarge(f"A message may have {MAX_ATTACHMENTS} attachments, of 10 MiB in all.")
+
+
+def check_made(files: Sequence[Attachment]) -> None:
+    """Refuse what a plugin returned, if it could not be stored whole."""
+    for file in files:
+        match file:
+            case Attachment(str(), str(), bytes(), loaded=True):
+                pass
+            case Attachment(loaded=False):
+                raise BadInput("A file was returned without its data. Load it with turn.read.")
+            case _:
+                raise BadInput("Each file must be an Attachment(name, media_type, data).")
+    check_totals(len(files), sum(len(file.data) for file in files))
 
 
 def unsupported(name: str) -> BadInput:

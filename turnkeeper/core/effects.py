@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from turnkeeper.core.transcript import ToolCall
+from turnkeeper.core.transcript import Attachment, Reasoning, ToolCall
 
 
 @dataclass(frozen=True)
 class Answer:
-    """The final text of a Turn."""
+    """The final text of a Turn. `reasoning` is for the model's later prompts alone."""
 
     text: str
+    _: KW_ONLY
+    attachments: Sequence[Attachment] = ()
+    reasoning: Reasoning | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Effects:
     _: KW_ONLY
     text: str = ""
     state: Any = None
+    attachments: Sequence[Attachment] = ()
+    reasoning: Reasoning | None = None
 
 
 @dataclass(frozen=True)
@@ -49,3 +54,5 @@ class Result:
 
     text: str
     ok: bool = True
+    _: KW_ONLY
+    attachments: tuple[Attachment, ...] = ()

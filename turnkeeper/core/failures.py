@@ -28,15 +28,22 @@ class Unavailable(StepError):
 
 
 class QuotaExceeded(StepError):
-    """The plan is used up. The message waits, until `resets_at` if that is known."""
+    """The plan is used up. The message waits, until `resets_at` if that is known.
 
-    def __init__(self, message: str, *, resets_at: datetime | None = None) -> None:
+    It is `hearsay` if no call was made, because another's was refused a moment ago.
+    """
+
+    def __init__(
+        self, message: str, *, resets_at: datetime | None = None, hearsay: bool = False
+    ) -> None:
         super().__init__(message, code="usage_limit_exceeded")
         self.resets_at = resets_at
+        self.hearsay = hearsay
 
 
 class ContextOverflow(StepError):
-    """The prompt is larger than the model's context."""
+    """The prompt is larger than the model's context, which holds `window` tokens if known."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, *, window: int | None = None) -> None:
         super().__init__(message, code="context_overflow")
+        self.window = window

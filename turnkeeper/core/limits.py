@@ -29,7 +29,8 @@ class Limits(BaseModel):
     step_silence: Seconds = 300
     step_retry_window: Annotated[float, Field(ge=0, le=_YEAR, strict=True)] = 60
 
-    quota_backoff: tuple[Seconds, ...] = (60, 120, 240, 480, 960, 1_800, *[3_600] * 5)
+    # Eight days in all, to outlast a weekly limit.
+    quota_backoff: tuple[Seconds, ...] = (60, 120, 240, 480, 960, 1_800, *[3_600] * 191)
     adoption_backoff: Annotated[tuple[Seconds, ...], Field(min_length=1)] = (5, 15, 60)
     adoption_deadline: Seconds = 86_400
     read_timeout: Seconds = 60

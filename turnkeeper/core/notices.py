@@ -13,6 +13,7 @@ from turnkeeper.core.views import Status
 EXPIRED = (
     "This message was queued for too long and did not run. Send it again if you still need it."
 )
+MODEL_BACK = "The model serves again, so this message goes on shortly."
 RECOVERED = "Recovered answer to an earlier message"
 READS_SPENT = (
     "The agent's answer could not be found in time. "

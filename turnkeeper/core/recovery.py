@@ -1,5 +1,6 @@
 """What follows a failure: another attempt, a wait, an adoption, or the end."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -51,6 +52,13 @@ def next_attempt(error: StepError, spent: int, now: datetime, limits: Limits) ->
     elif isinstance(error, Unavailable) and error.retry_after:
         return now + timedelta(seconds=min(error.retry_after, 365 * 86_400))
     return now + timedelta(seconds=limits.quota_backoff[spent])
+
+
+def soonest_attempt(
+    errors: Iterable[StepError], spent: int, now: datetime, limits: Limits
+) -> datetime | None:
+    """`next_attempt`, for a message that any of several models could serve."""
+    return min(filter(None, (next_attempt(e, spent, now, limits) for e in errors)), default=None)
 
 
 def next_read(reads: int, now: datetime, deadline: datetime, limits: Limits) -> datetime | None:

@@ -49,7 +49,7 @@ def reply_to_event(type: str, text: str, data: dict[str, Any], *, attempts: int)
             return Reply(Kind.ANSWER, f"**{RECOVERED}**\n\n{text}")
         case "answered":
             return Reply(Kind.ANSWER, text if text.strip() else "(The answer is empty.)")
-        case "waiting" if data["code"] == "yielded":
+        case "waiting" if data["code"] in ("yielded", "model_back"):
             return None
         case "waiting" if attempts > 1 and data["retry_at"] and data["reason"] != "adoption":
             return None  # a phone should not ring for each attempt of a long backoff

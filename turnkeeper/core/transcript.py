@@ -1,20 +1,28 @@
 """What was said in a Session, in the form that an agent reads it."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
+
+_WITHHELD = "[A message is withheld here, since the provider refused it or what it led to.]"
 
 
 @dataclass(frozen=True)
 class Attachment:
-    """An image or a text file that came with a message."""
+    """A file that came with a message, or that a tool or a model made."""
 
     name: str
     media_type: str
     data: bytes = field(repr=False)
+    _: KW_ONLY
+    id: str = field(default="", compare=False)
+    """Names it once it is stored."""
+    loaded: bool = True
+    """If False, `data` is empty, and `Turn.read` gives the file with its data."""
 
     @property
     def is_image(self) -> bool:
-        """Whether this is an image. Anything else is UTF-8 text."""
+        """Whether this is an image. Anything else from a person or a tool is UTF-8 text."""
         return self.media_type.startswith("image/")
 
 
@@ -29,6 +37,21 @@ class ToolCall:
     name: str
     arguments: dict[str, Any] | str = field(default_factory=dict)
     id: str = ""
+    _: KW_ONLY
+    rejection: str = ""
+    """Why the provider rejected its own model's call. It is not run, and this is its result."""
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """What a model needs back along with a reply of its own: thinking, signatures and the like.
+
+    `data` is JSON that means something only to the `provider` and `model` that made it.
+    """
+
+    provider: str
+    model: str
+    data: Any = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -49,6 +72,7 @@ class Entry:
     ok: bool = True
     """False in a `tool` entry whose call failed, as in its `Result`."""
     position: int = 0
+    reasoning: Reasoning | None = None
 
 
 @dataclass(frozen=True)
@@ -57,8 +81,33 @@ class Usage:
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of the input that came from the provider's cache."""
+    reasoning_tokens: int = 0
+    """The part of the output that was reasoning."""
+    estimated: bool = False
+    """Whether some of it is our guess, as when a Step was stopped before its count came."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
-            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.estimated or other.estimated,
         )
+
+
+def withheld(asked: Entry, done: Sequence[Entry]) -> list[Entry]:
+    """What stands for a Turn that a provider's filter refused, which would refuse it for ever.
+
+    The calls that it made have had their effect, so the model hears which they were.
+    """
+    if not (names := [call.name for entry in done for call in entry.calls]):
+        return []
+    note = f"[These tools were called, and their results are withheld: {', '.join(names)}.]"
+    # Not at the question's own position, or a summary that was drafted in the Turn would stand.
+    return [
+        Entry("user", _WITHHELD, position=asked.position + 1),
+        Entry("assistant", note, position=asked.position + 2),
+    ]

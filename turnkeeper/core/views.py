@@ -20,6 +20,7 @@ class TurnView(BaseModel):
     snapshot: str | None
     run_id: str | None = Field(default=None, description="Of the workflow run that began it.")
     usage: Usage
+    models: dict[str, Usage] = Field(default={}, description="`usage` by model, where known.")
     started_at: datetime
     ended_at: datetime | None
 
@@ -42,6 +43,8 @@ class MessageView(BaseModel):
     answer: str | None
     partial: str | None = Field(description="What had been streamed when it was stopped.")
     adopted: bool
+    model: str | None = Field(default=None, description="The model that wrote the answer.")
+    files: list[AttachmentView] = Field(default=[], description="Those of the answer.")
     notice: Fault | None = Field(description="Why it waits, failed, was rejected or expired.")
     turns: list[TurnView]
     created_at: datetime

@@ -105,8 +105,8 @@ async def _settle(
         if lead is None or lead.anchor.thread != trajectory.thread:
             continue
         match recovery.verify(trajectory, lead.anchor.id):
-            case Answer(text):
-                await endings.answer(conversation, message, text)
+            case Answer() as answer:
+                await endings.answer(conversation, message, answer)
             case StepError() as error:
                 await endings.fail(conversation, message, error)
             case None:

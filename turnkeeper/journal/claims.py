@@ -1,13 +1,14 @@
 """Claim first: no Step runs before the journal has said that it may."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 from turnkeeper.core.effects import Result
 from turnkeeper.core.failures import StepError
+from turnkeeper.core.quota import Setback
 from turnkeeper.core.states import State, TurnStatus
 from turnkeeper.core.wire import Effect, Report, Stage, Work
 from turnkeeper.journal import endings
@@ -105,7 +106,9 @@ async def open_effects(conversation: Conversation, work: Work) -> list[Effect]:
     return [Effect(work, row["id"], Stage(row["stage"]), row["expires_at"]) for row in rows]
 
 
-async def fail_turn(conversation: Conversation, work: Work, error: StepError) -> Report:
+async def fail_turn(
+    conversation: Conversation, work: Work, error: StepError, setbacks: Mapping[str, Setback] = {}
+) -> Report:
     """Fail a running Turn. A child's failure becomes its parent's result."""
     message = conversation.messages[work.ticket.key]
     if work.call:
@@ -114,7 +117,7 @@ async def fail_turn(conversation: Conversation, work: Work, error: StepError) ->
         await close_call(conversation, message, work.call, result)
     else:
         anchored = await _is_anchored(conversation, work)
-        await endings.fail(conversation, message, error, anchored=anchored)
+        await endings.fail(conversation, message, error, anchored=anchored, setbacks=setbacks)
     return Report(ended=TurnStatus.FAILED)
 
 

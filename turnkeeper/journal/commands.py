@@ -84,8 +84,9 @@ async def _retry(conversation: Conversation, command: Command, upto: int) -> Out
         # While reads are left, the native agent may still be at work: look, and do not ask again.
         given_up = message.reason is Reason.ADOPTION and message.due_at is None
         reason = Reason.RETRY if given_up else message.reason or Reason.RETRY
+        afresh = {"attempts": 0, "early_attempts": 0, "refused_by": []}
         await conversation.move(
-            message, State.WAITING, reason=reason, due_at=conversation.now, attempts=0
+            message, State.WAITING, reason=reason, due_at=conversation.now, **afresh
         )
         conversation.messages[message.key] = message
     if not retried:

@@ -37,6 +37,8 @@ class Message:
     reason: Reason | None
     due_at: datetime | None
     attempts: int
+    early_attempts: int
+    refused_by: list[str]
     reads: int
     read_until: datetime | None
     created_at: datetime
@@ -123,7 +125,7 @@ class Conversation:
             (self.last_event, type, about, clean_json(text), clean_json(data) or None)
         )
         if self.has_channel:
-            attempts = message.attempts if message else 0
+            attempts = message.attempts + message.early_attempts if message else 0
             if reply := reply_to_event(type, text or "", data, attempts=attempts):
                 self.owe(f"event:{self.last_event}", reply, message.key if message else None)
         return self.last_event
@@ -133,7 +135,7 @@ class Conversation:
 
     async def move(self, message: Message, to: State, **columns: Any) -> None:
         """Change a message's state, along an edge of the state table."""
-        cleared: dict[str, Any] = {}
+        cleared: dict[str, Any] = {"waits_for": None}
         if to is not State.WAITING:
             cleared |= {"reason": None, "due_at": None, "notice": None, "notice_code": None}
         self._has_outcome |= to is not State.RUNNING

@@ -1,14 +1,18 @@
 """The ways in which a message ends or comes to wait, each with the words that tell of it."""
 
-from datetime import timedelta
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
-from turnkeeper.core import notices, recovery
+from turnkeeper.core import notices, quota, recovery
+from turnkeeper.core.effects import Answer
 from turnkeeper.core.failures import QuotaExceeded, StepError
+from turnkeeper.core.quota import Setback
 from turnkeeper.core.states import Reason, State, TurnStatus
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.journal.agents import seal_candidate
 from turnkeeper.journal.conversation import Conversation, Message
+from turnkeeper.journal.files import store_files
 from turnkeeper.journal.hints import STOPS
 
 
@@ -40,27 +44,35 @@ async def close_turn(
     )
 
 
-async def streamed_text(conversation: Conversation, message: Message) -> str:
-    """What subscribers hold of the running Step's text."""
+async def streamed(conversation: Conversation, message: Message) -> tuple[str, str]:
+    """What subscribers hold of the running Step: its text, and its reasoning."""
     rows = await conversation.db.fetch(
         """SELECT type, text FROM events
-           WHERE conversation = $1 AND message = $2 AND type IN ('delta', 'reset')
+           WHERE conversation = $1 AND message = $2 AND type IN ('delta', 'reasoning', 'reset')
              AND id > (SELECT text_from FROM turns WHERE id = $3) ORDER BY id""",
         conversation.id,
         message.id,
         message.ticket.turn_id,
     )
     start = max((n + 1 for n, row in enumerate(rows) if row["type"] == "reset"), default=0)
-    return "".join(row["text"] for row in rows[start:])
+    text, thought = (
+        "".join(row["text"] for row in rows[start:] if row["type"] == type)
+        for type in ("delta", "reasoning")
+    )
+    return text, thought
 
 
-async def settle_stream(conversation: Conversation, message: Message, text: str) -> None:
-    """Make the running Step's deltas add up to `text`, whatever the plugin streamed."""
-    streamed = await streamed_text(conversation, message)
-    if not text.startswith(streamed):
+async def settle_stream(
+    conversation: Conversation, message: Message, text: str, thought: str = ""
+) -> None:
+    """Make the running Step's events add up to `text` and `thought`, whatever reached the log."""
+    said, reasoned = await streamed(conversation, message)
+    if not (text.startswith(said) and thought.startswith(reasoned)):
         conversation.emit("reset", message)
-        streamed = ""
-    if rest := text[len(streamed) :]:
+        said = reasoned = ""
+    if rest := thought[len(reasoned) :]:
+        conversation.emit("reasoning", message, rest)
+    if rest := text[len(said) :]:
         conversation.emit("delta", message, rest)
 
 
@@ -73,17 +85,32 @@ async def tell(
     conversation.emit(message.state, message, notice, code=code, **data)
 
 
-async def answer(conversation: Conversation, message: Message, text: str) -> None:
+async def answer(
+    conversation: Conversation,
+    message: Message,
+    answer: Answer,
+    *,
+    thought: str = "",
+    model: str | None = None,
+) -> None:
     """Answer a running message, or adopt an answer for a waiting one."""
-    text = clean(text)
+    text = clean(answer.text)
     adopted = message.state is State.WAITING
     if not adopted:
-        await settle_stream(conversation, message, text)
+        await settle_stream(conversation, message, text, thought)
         await close_turn(conversation, message.key, TurnStatus.COMPLETED)
     await seal_candidate(conversation, message)
-    event = conversation.emit("answered", message, text, adopted=adopted)
-    place = event if adopted else message.place
-    await conversation.move(message, State.ANSWERED, answer=text, adopted=adopted, place=place)
+    event = conversation.emit("answered", message, text, adopted=adopted, model=model)
+    await conversation.move(
+        message,
+        State.ANSWERED,
+        answer=text,
+        adopted=adopted,
+        place=event if adopted else message.place,
+        model=model,
+        reasoning=answer.reasoning and vars(answer.reasoning),
+        files=await store_files(conversation.db, message.key, answer.attachments),
+    )
     await _release_anchors(conversation, message, interrupt=False)
 
 
@@ -91,7 +118,7 @@ async def stop(conversation: Conversation, message: Message) -> None:
     """Stop an open message, keeping whatever text it had streamed."""
     partial = None
     if message.state is State.RUNNING:
-        partial = await streamed_text(conversation, message) or None
+        partial = (await streamed(conversation, message))[0] or None
         await close_turn(conversation, message.key, TurnStatus.INTERRUPTED)
         await conversation.db.execute("SELECT pg_notify($1, $2)", STOPS, message.ticket.turn_id)
     await conversation.move(message, State.STOPPED, partial=partial)
@@ -129,9 +156,17 @@ async def give_way(conversation: Conversation, message: Message) -> None:
 
 
 async def fail(
-    conversation: Conversation, message: Message, error: StepError, *, anchored: bool = False
+    conversation: Conversation,
+    message: Message,
+    error: StepError,
+    *,
+    anchored: bool = False,
+    setbacks: Mapping[str, Setback] = {},
 ) -> None:
-    """Fail a running Turn, or a wait for adoption. The message then waits if the error allows."""
+    """Fail a running Turn, or a wait for adoption. The message then waits if the error allows.
+
+    `setbacks` has the models that the Step tried, by key. The return of any of them will do.
+    """
     limits, now = conversation.limits, conversation.now
     if message.state is State.RUNNING:
         await settle_stream(conversation, message, "")
@@ -155,13 +190,36 @@ async def fail(
         due_at = recovery.next_read(0, now, deadline, limits)
         counters: dict[str, Any] = {"reads": 0, "read_until": deadline}
     else:
-        due_at = recovery.next_attempt(error, message.attempts, now, limits)
-        counters = {"attempts": message.attempts + 1}
+        due_at = await _next_attempt(conversation, message, error, setbacks)
+        refused_by = {key for key, setback in setbacks.items() if setback.refused}
+        counters = {
+            "attempts": message.attempts + 1,
+            "waits_for": list(setbacks) or None,
+            "refused_by": sorted(refused_by.union(message.refused_by)),
+        }
         await _release_anchors(conversation, message, interrupt=False)
     await conversation.move(message, State.WAITING, reason=reason, due_at=due_at, **counters)
     notice = notices.waiting(reason, cause, due_at)
     retry_at = due_at and due_at.isoformat()
     await tell(conversation, message, error.code, notice, reason=reason, retry_at=retry_at)
+
+
+async def _next_attempt(
+    conversation: Conversation, message: Message, error: StepError, setbacks: Mapping[str, Setback]
+) -> datetime | None:
+    errors = [error, *(setback.error for setback in setbacks.values())]
+    due_at = recovery.soonest_attempt(
+        errors, message.attempts, conversation.now, conversation.limits
+    )
+    if not (due_at and setbacks):
+        return due_at
+    # A conversation's own messages run one at a time anyway.
+    ahead = await conversation.db.fetchval(
+        """SELECT count(*) FROM messages WHERE waits_for IS NOT NULL AND waits_for && $1
+             AND created_at < $2 AND conversation <> $3""",
+        *(list(setbacks), message.created_at, conversation.id),
+    )
+    return quota.spread(due_at, ahead)
 
 
 async def _release_anchors(

@@ -16,6 +16,8 @@ OUTCOMES = "turnkeeper_outcomes"
 """One of its messages is no longer queued or running. The payload is the same."""
 STOPS = "turnkeeper_stops"
 """A Turn was interrupted. The payload is its id."""
+VERDICTS = "turnkeeper_verdicts"
+"""A model that was failing has served or refused a call. The payload is its key."""
 
 
 class Hints:

@@ -1,7 +1,7 @@
 """Prunes the token events of settled Turns.
 
-Each run of deltas becomes one row under its last id. The row keeps the length of every piece, so a
-subscriber who resumes from the middle of the run is sent exactly the text that it lacks.
+Each run of text, or of reasoning, becomes one row under its last id. The row keeps the length of
+every piece, so a subscriber who resumes from the middle is sent exactly the text that it lacks.
 """
 
 from datetime import timedelta
@@ -22,15 +22,16 @@ _DUE = """
 _MERGE = """
     WITH deltas AS (
         SELECT conversation, e.*,
-               id - row_number() OVER (PARTITION BY conversation ORDER BY id) AS run
+               id - row_number() OVER (PARTITION BY conversation, type ORDER BY id) AS run
         FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS due (conversation, after, upto),
-        LATERAL (SELECT id, message, text FROM events WHERE conversation = due.conversation
-                 AND id > due.after AND id <= due.upto AND type = 'delta' AND lengths IS NULL) AS e
+        LATERAL (SELECT id, type, message, text FROM events WHERE conversation = due.conversation
+                 AND id > due.after AND id <= due.upto AND type IN ('delta', 'reasoning')
+                 AND lengths IS NULL) AS e
     ), runs AS (
         SELECT conversation, min(id) AS first, max(id) AS last,
                string_agg(text, '' ORDER BY id) AS text,
                array_agg(length(text) ORDER BY id) AS lengths
-        FROM deltas GROUP BY conversation, message, run HAVING count(*) > 1
+        FROM deltas GROUP BY conversation, message, type, run HAVING count(*) > 1
     ), merged AS (
         UPDATE events e SET text = r.text, lengths = r.lengths
         FROM runs r WHERE e.conversation = r.conversation AND e.id = r.last

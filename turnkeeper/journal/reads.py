@@ -16,9 +16,17 @@ from turnkeeper.journal.approvals import open_approvals
 from turnkeeper.journal.conversation import gate_of, open_messages
 from turnkeeper.journal.database import Connection, Journal, Row
 
-_MESSAGES = """
+USAGE = """json_build_object(
+    'input_tokens', coalesce(sum(input_tokens), 0),
+    'output_tokens', coalesce(sum(output_tokens), 0),
+    'cached_tokens', coalesce(sum(cached_tokens), 0),
+    'reasoning_tokens', coalesce(sum(reasoning_tokens), 0),
+    'estimated', coalesce(bool_or(estimated), false))"""
+"""Adds rows of `usage` or `all_usage` up to a `Usage`."""
+
+_MESSAGES = f"""
     SELECT m.id, number, m.session, m.agent, sender, text, state, answer, partial, adopted,
-        created_at,
+        model, coalesce(files, '[]') AS files, created_at,
         CASE WHEN notice IS NOT NULL THEN json_build_object('code', notice_code, 'message', notice)
         END AS notice,
         (SELECT coalesce(json_agg(json_build_object(
@@ -30,8 +38,10 @@ _MESSAGES = """
                     'started_at', started_at, 'ended_at', ended_at,
                     'error', CASE WHEN error_code IS NOT NULL
                              THEN json_build_object('code', error_code, 'message', error) END,
-                    'usage', json_build_object(
-                        'input_tokens', input_tokens, 'output_tokens', output_tokens)
+                    'usage', (SELECT {USAGE} FROM all_usage WHERE turn = t.id),
+                    'models', (SELECT coalesce(json_object_agg(model, used), '{{}}') FROM (
+                        SELECT model, {USAGE} AS used FROM usage
+                        WHERE turn = t.id AND model <> '' GROUP BY model) AS each_model)
                 ) ORDER BY ordinal), '[]')
          FROM turns t WHERE message = key AND work = key) AS turns
     FROM messages m

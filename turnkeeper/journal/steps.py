@@ -1,12 +1,13 @@
 """Records how a claimed Step ended."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from turnkeeper.core import recovery
 from turnkeeper.core.effects import Answer, Ask, Child, Effects, Result
 from turnkeeper.core.failures import StepError
+from turnkeeper.core.quota import Setback
 from turnkeeper.core.recovery import Retry
 from turnkeeper.core.states import TurnStatus
 from turnkeeper.core.text import clean, clean_json
@@ -17,45 +18,61 @@ from turnkeeper.journal.calls import begin_child
 from turnkeeper.journal.claims import HELD, Claim, Fenced, fail_turn, open_effects
 from turnkeeper.journal.conversation import Conversation, Message, lock
 from turnkeeper.journal.database import Journal
+from turnkeeper.journal.files import store_files
 from turnkeeper.journal.results import close_call
 
 
 @dataclass(frozen=True)
 class Cost:
-    usage: Usage
+    usage: Mapping[str, Usage]
+    """By model. The name is empty where the plugin gave none."""
     seconds: float
+    model: str | None
+    """The one that served the Step."""
 
 
-async def record_answer(journal: Journal, claim: Claim, answer: Answer, cost: Cost) -> Report:
+async def record_answer(
+    journal: Journal, claim: Claim, answer: Answer, thought: str, cost: Cost
+) -> Report:
+    """`thought` is the reasoning that the Step has shown."""
     async with _letting_go(journal, claim, cost) as (conversation, message):
         if call := claim.work.call:
             await endings.close_turn(conversation, call, TurnStatus.COMPLETED)
-            await close_call(conversation, message, call, Result(answer.text))
+            result = Result(answer.text, attachments=tuple(answer.attachments))
+            await close_call(conversation, message, call, result)
         else:
-            await endings.answer(conversation, message, answer.text)
+            await endings.answer(conversation, message, answer, thought=thought, model=cost.model)
     return Report(ended=TurnStatus.COMPLETED, plain=True)
 
 
 async def record_effects(
-    journal: Journal, claim: Claim, effects: Effects, guarded: Collection[int], cost: Cost
+    journal: Journal,
+    claim: Claim,
+    effects: Effects,
+    guarded: Collection[int],
+    thought: str,
+    cost: Cost,
 ) -> Report:
     """Record a Step and its calls. Those whose index is in `guarded` need a person's approval."""
     work, text = claim.work, clean(effects.text)
     async with _letting_go(journal, claim, cost) as (conversation, message):
         if not work.call:
-            await endings.settle_stream(conversation, message, text)
-            conversation.emit("step", message)
+            await endings.settle_stream(conversation, message, text, thought)
+            conversation.emit("step", message, model=cost.model)
+        files = await store_files(conversation.db, message.key, effects.attachments)
         step = await conversation.db.fetchval(
             """WITH counted AS (
                    UPDATE turns SET steps = steps + 1, crashes = 0, failing_since = NULL,
                                     text_from = $7
                    WHERE id = $6
                )
-               INSERT INTO steps
-               SELECT $1, $2, coalesce(max(number), 0) + 1, $3, $4, $5
+               INSERT INTO steps (message, work, number, snapshot, text, state, model, reasoning,
+                                  files)
+               SELECT $1, $2, coalesce(max(number), 0) + 1, $3, $4, $5, $8, $9, $10
                FROM steps WHERE message = $1 AND work = $2 RETURNING number""",
             *(message.key, work.id, claim.snapshot, text, effects.state),
             *(work.turn_id, conversation.last_event),
+            *(cost.model, effects.reasoning and vars(effects.reasoning), files),
         )
         for index, wanted in enumerate(effects.wanted):
             await _open_call(conversation, message, claim, step, index, wanted, index in guarded)
@@ -63,7 +80,7 @@ async def record_effects(
 
 
 async def record_failure(
-    journal: Journal, claim: Claim, error: StepError, cost: Cost
+    journal: Journal, claim: Claim, error: StepError, setbacks: Mapping[str, Setback], cost: Cost
 ) -> Report | Retry:
     async with _letting_go(journal, claim, cost) as (conversation, message):
         since = await conversation.db.fetchval(
@@ -74,7 +91,7 @@ async def record_failure(
         )
         failing_for = (conversation.now - since).total_seconds()
         if not (retry := recovery.step_retry(error, failing_for, journal.limits)):
-            return await fail_turn(conversation, claim.work, error)
+            return await fail_turn(conversation, claim.work, error, setbacks)
         if not claim.work.call:
             conversation.emit("reset", message)
             conversation.emit("progress", message, f"Trying again: {error.message}")
@@ -92,17 +109,25 @@ async def hand_back(journal: Journal, claim: Claim, cost: Cost) -> None:
 async def _letting_go(
     journal: Journal, claim: Claim, cost: Cost
 ) -> AsyncIterator[tuple[Conversation, Message]]:
-    """Like `fenced`, for the last write of a claim."""
+    """Like `fenced`, for the last write of a claim. Tokens count even if the claim is lost."""
+    used = [astuple(usage) for usage in cost.usage.values()]
     async with lock(journal, claim.work.source) as conversation:
-        if not await conversation.db.fetchval(
-            f"""UPDATE turns SET held = false, seconds = seconds + $3,
-                    input_tokens = input_tokens + $4, output_tokens = output_tokens + $5
+        if await conversation.db.fetchval(
+            f"""WITH counted AS (
+                    INSERT INTO usage (turn, fence, model, input_tokens, output_tokens,
+                                       cached_tokens, reasoning_tokens, estimated)
+                    SELECT id, $2, used.* FROM turns, unnest($4::text[], $5::bigint[],
+                        $6::bigint[], $7::bigint[], $8::bigint[], $9::boolean[]) AS used
+                    WHERE id = $1 ON CONFLICT DO NOTHING
+                )
+                UPDATE turns SET held = false, seconds = seconds + $3
                 WHERE {HELD} RETURNING true""",
-            *(claim.work.turn_id, claim.fence),
-            *(cost.seconds, cost.usage.input_tokens, cost.usage.output_tokens),
+            *(claim.work.turn_id, claim.fence, cost.seconds, list(cost.usage)),
+            *([row[column] for row in used] for column in range(5)),
         ):
-            raise Fenced
-        yield conversation, conversation.messages[claim.message.key]
+            yield conversation, conversation.messages[claim.message.key]
+            return
+    raise Fenced
 
 
 async def _open_call(
@@ -136,6 +161,8 @@ async def _open_call(
     if index >= (limit := conversation.limits.max_calls_per_step):
         refusal = Result(f"Not run: at most {limit} calls are allowed at once.", ok=False)
         await close_call(conversation, message, id, refusal)
+    elif isinstance(wanted, ToolCall) and wanted.rejection:
+        await close_call(conversation, message, id, Result(wanted.rejection, ok=False))
     elif stage is Stage.ASK:
         await approvals.request(conversation, message, id, name, arguments)
     elif isinstance(wanted, Child):

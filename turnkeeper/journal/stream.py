@@ -48,7 +48,12 @@ class Stream:
     _writer: "StreamWriter"
     _unsent: list[tuple[str, str]] = field(default_factory=list)
     _said: list[str] = field(default_factory=list)
+    _thought: list[str] = field(default_factory=list)
     _half_pair: str = ""
+
+    @property
+    def thought(self) -> str:
+        return "".join(self._thought)
 
     def text(self, text: str) -> None:
         text, self._half_pair = self._half_pair + text, ""
@@ -60,15 +65,22 @@ class Stream:
             self._said.append(text)
             self._add("delta", text)
 
+    def think(self, text: str) -> None:
+        if text := clean(text):
+            self._thought.append(text)
+            self._add("reasoning", text)
+
     def reset(self) -> None:
-        self._said, self._half_pair = [], ""
+        self._said, self._thought, self._half_pair = [], [], ""
         self._add("reset", "")
 
     def start_over(self) -> None:
         self._unsent = []
-        if self._said:
+        if self._said or self._thought:
             self._add("reset", "")
-            self._add("delta", "".join(self._said))
+        for type, pieces in ("reasoning", self._thought), ("delta", self._said):
+            if pieces:
+                self._add(type, "".join(pieces))
 
     def progress(self, label: str) -> None:
         self._add("progress", label)
@@ -76,7 +88,7 @@ class Stream:
     def _add(self, type: str, text: str) -> None:
         if self._unsent and type == self._unsent[-1][0]:
             earlier = self._unsent.pop()[1]
-            text = earlier + text if type == "delta" else text
+            text = text if type == "progress" else earlier + text
         self._unsent.append((type, text))
         self._writer.waiting.set()
 

@@ -1,18 +1,19 @@
 """Reads what a Step is shown: its message, its last Step, the transcript and the memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from turnkeeper.core.effects import Result
 from turnkeeper.core.text import clean, shorten
 from turnkeeper.core.trajectory import Anchor
-from turnkeeper.core.transcript import Attachment, Entry, ToolCall
+from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall, withheld
 from turnkeeper.core.wire import Work
 from turnkeeper.journal.claims import Claim, fenced
 from turnkeeper.journal.conversation import Message
 from turnkeeper.journal.database import Connection, Journal, Row
+from turnkeeper.journal.files import ATTACHED, listed_files, load_files
 
 # An entry's position is its message's place times this, plus the number of its Step.
 _SPAN = 1 << 20
@@ -22,8 +23,9 @@ _ASKED = "coalesce((SELECT child_text FROM calls WHERE id = $2), text)"
 
 # The Step's row is repeated for each of its calls, and is there once if it has none.
 _STEPS = """
-    SELECT s.message, s.number, s.text, c.kind, c.name, c.arguments, c.model_id,
-           c.ok, left(c.result, $3) AS result, c.result_length
+    SELECT s.message, s.number, s.text, s.files, c.kind, c.name, c.arguments, c.model_id,
+           CASE WHEN coalesce(c.ordinal, 0) = 0 THEN s.reasoning END AS reasoning,
+           c.ok, left(c.result, $3) AS result, c.result_length, c.files AS result_files
     FROM unnest($1::text[], $2::text[]) AS wanted (message, work)
     JOIN steps s USING (message, work)
     LEFT JOIN calls c ON (c.message, c.work, c.step) = (s.message, s.work, s.number)
@@ -41,6 +43,7 @@ class Briefing:
     revealed: frozenset[str]
     anchor: Anchor | None
     earlier_anchors: list[Anchor]
+    failing_models: set[str]
 
 
 async def brief(journal: Journal, claim: Claim) -> Briefing:
@@ -48,7 +51,8 @@ async def brief(journal: Journal, claim: Claim) -> Briefing:
     async with journal.connection() as db:
         row = await db.fetchrow(
             f"""SELECT {_ASKED} AS text,
-                   EXISTS (SELECT FROM attachments WHERE message = $1 AND $1 = $2) AS has_files,
+                   CASE WHEN $1 = $2 THEN {ATTACHED} END AS attached,
+                   ARRAY(SELECT key FROM failing_models) AS failing_models,
                    EXISTS (SELECT FROM steps WHERE message = $1 AND work = $2) AS has_steps,
                    (SELECT json_agg(json_build_array(turn, thread, id) ORDER BY created_at)
                     FROM anchors WHERE message = $1 AND $1 = $2) AS anchors
@@ -57,7 +61,7 @@ async def brief(journal: Journal, claim: Claim) -> Briefing:
             work.id,
         )
         assert row is not None
-        files = (await _attachments(db, [key]))[key] if row["has_files"] else []
+        files = await load_files(db, listed_files(row["attached"]))
         state: Any = None
         calls: list[Row] = []
         revealed: frozenset[str] = frozenset()
@@ -78,12 +82,13 @@ async def brief(journal: Journal, claim: Claim) -> Briefing:
     anchors = {turn: Anchor(thread, id) for turn, thread, id in row["anchors"] or ()}
     return Briefing(
         text=row["text"],
-        attachments=tuple(files),
+        attachments=files,
         state=state,
         results=[_result(call) for call in calls if call["kind"]],
         revealed=revealed,
         anchor=anchors.pop(work.turn_id, None),
         earlier_anchors=list(anchors.values()),
+        failing_models=set(row["failing_models"]),
     )
 
 
@@ -95,9 +100,12 @@ async def revealed_tools(db: Connection, work: Work, *, before: int) -> frozense
     return frozenset(name for (name,) in rows)
 
 
-async def read_transcript(journal: Journal, claim: Claim, own: Entry, after: int) -> list[Entry]:
+async def read_transcript(
+    journal: Journal, claim: Claim, own: Entry, after: int, load: Callable[[Attachment], bool]
+) -> list[Entry]:
     """The entries above position `after`. `own` is what this Turn was asked."""
-    return await _entries(journal, claim.conversation, claim.message, claim.work, own, after)
+    entries = await _entries(journal, claim.conversation, claim.message, claim.work, own, after)
+    return await _with_data(journal, entries, load)
 
 
 async def transcript_before(
@@ -105,13 +113,12 @@ async def transcript_before(
 ) -> list[Entry]:
     """The entries that Step number `step` of `work` saw."""
     assert message.place is not None
-    key = message.key
-    async with journal.connection() as db:
-        text = await db.fetchval(f"SELECT {_ASKED} FROM messages WHERE key = $1", key, work.id)
-        files = await _attachments(db, [] if work.call else [key])
-    own = Entry("user", text, sender=message.sender, attachments=tuple(files[key]))
+    query = f"SELECT {_ASKED}, CASE WHEN $1 = $2 THEN {ATTACHED} END FROM messages WHERE key = $1"
+    ((text, attached),) = await journal.fetch(query, message.key, work.id)
+    own = Entry("user", text, sender=message.sender, attachments=listed_files(attached))
     entries = await _entries(journal, conversation, message, work, own, 0)
-    return [entry for entry in entries if entry.position < message.place * _SPAN + step]
+    seen = [entry for entry in entries if entry.position < message.place * _SPAN + step]
+    return await _with_data(journal, seen, lambda _: True)
 
 
 async def _entries(
@@ -127,17 +134,16 @@ async def _entries(
         found: list[Row] = []
         if not work.call:
             found = await db.fetch(
-                """SELECT key, place, sender, text, coalesce(answer, partial) AS said,
-                       EXISTS (SELECT FROM attachments WHERE message = key) AS has_files,
-                       EXISTS (SELECT FROM steps WHERE message = key) AS has_steps
-                   FROM messages WHERE conversation = $1 AND session = $2
-                     AND place >= $3 AND place <= $4
-                     AND (state IN ('answered', 'stopped', 'failed') OR key = $5)
-                   ORDER BY place""",
+                f"""SELECT key, place, sender, text, coalesce(answer, partial) AS said, reasoning,
+                        files, notice_code, {ATTACHED} AS attached,
+                        EXISTS (SELECT FROM steps WHERE message = key) AS has_steps
+                    FROM messages WHERE conversation = $1 AND session = $2
+                      AND place >= $3 AND place <= $4
+                      AND (state IN ('answered', 'stopped', 'failed') OR key = $5)
+                    ORDER BY place""",
                 *(conversation, message.session, after // _SPAN, message.place, message.key),
             )
         earlier = [row for row in found if row["key"] != message.key]
-        files = await _attachments(db, [row["key"] for row in earlier if row["has_files"]])
         keys = [row["key"] for row in earlier if row["has_steps"]]
         rows: list[Row] = []
         if work.call or any(row["has_steps"] for row in found):
@@ -149,41 +155,73 @@ async def _entries(
     entries: list[Entry] = []
     for row in earlier:
         if row["said"] is not None or row["has_steps"]:
-            start, attached = row["place"] * _SPAN, tuple(files[row["key"]])
-            asked = Entry(
-                "user", row["text"], sender=row["sender"], attachments=attached, position=start
-            )
-            entries += _exchange(asked, steps[row["key"]], row["said"])
-    entries += _exchange(replace(own, position=message.place * _SPAN), steps[message.key], None)
+            entries += _exchange(row, steps[row["key"]])
+    start = message.place * _SPAN
+    entries += [replace(own, position=start), *_steps(start, steps[message.key])]
     return [entry for entry in entries if entry.position > after]
 
 
-def _exchange(asked: Entry, steps: dict[int, list[Row]], said: str | None) -> Iterator[Entry]:
-    start = asked.position
-    yield asked
+def _exchange(message: Row, steps: dict[int, list[Row]]) -> list[Entry]:
+    start, attached = message["place"] * _SPAN, listed_files(message["attached"])
+    asked = Entry(
+        "user", message["text"], sender=message["sender"], attachments=attached, position=start
+    )
+    done = list(_steps(start, steps))
+    if message["notice_code"] == "refused":
+        return withheld(asked, done)
+    if message["said"] or message["files"]:
+        done.append(_assistant(message, message["said"], (), start + _SPAN - 1))
+    return [asked, *done]
+
+
+def _steps(start: int, steps: dict[int, list[Row]]) -> Iterator[Entry]:
     for number, rows in steps.items():
         tools = [row for row in rows if row["kind"] == "tool"]
         calls = tuple(ToolCall(row["name"], row["arguments"], row["model_id"]) for row in tools)
-        position = start + number
-        if calls or rows[0]["text"]:
-            yield Entry("assistant", rows[0]["text"], calls=calls, position=position)
+        step, position = rows[0], start + number
+        if calls or step["text"] or step["files"]:
+            yield _assistant(step, step["text"], calls, position)
         for call, result in zip(calls, map(_result, tools), strict=True):
-            yield Entry("tool", result.text, call_id=call.id, ok=result.ok, position=position)
-    if said:
-        yield Entry("assistant", said, position=start + _SPAN - 1)
+            yield Entry(
+                "tool",
+                result.text,
+                attachments=result.attachments,
+                call_id=call.id,
+                ok=result.ok,
+                position=position,
+            )
+
+
+def _assistant(row: Row, text: str, calls: tuple[ToolCall, ...], position: int) -> Entry:
+    return Entry(
+        "assistant",
+        text,
+        attachments=listed_files(row["files"]),
+        calls=calls,
+        position=position,
+        reasoning=row["reasoning"] and Reasoning(**row["reasoning"]),
+    )
 
 
 def _result(call: Row) -> Result:
-    return Result(shorten(call["result"] or "", call["result_length"] or 0), bool(call["ok"]))
+    text = shorten(call["result"] or "", call["result_length"] or 0)
+    return Result(text, bool(call["ok"]), attachments=listed_files(call["result_files"]))
 
 
-async def _attachments(db: Connection, keys: list[str]) -> dict[str, list[Attachment]]:
-    found: dict[str, list[Attachment]] = defaultdict(list)
-    if keys:
-        query = "SELECT * FROM attachments WHERE message = ANY($1) ORDER BY ordinal"
-        for row in await db.fetch(query, keys):
-            found[row["message"]].append(Attachment(row["name"], row["media_type"], row["data"]))
-    return found
+async def _with_data(
+    journal: Journal, entries: list[Entry], load: Callable[[Attachment], bool]
+) -> list[Entry]:
+    """What the agent itself sent is never shown to a model again, and is left unloaded."""
+    files = [file for entry in entries if entry.role != "assistant" for file in entry.attachments]
+    if not (wanted := [file for file in files if not file.loaded and load(file)]):
+        return entries
+    async with journal.connection() as db:
+        data = {file.id: file.data for file in await load_files(db, wanted) if file.loaded}
+
+    def filled(file: Attachment) -> Attachment:
+        return replace(file, data=data[file.id], loaded=True) if file.id in data else file
+
+    return [replace(entry, attachments=tuple(map(filled, entry.attachments))) for entry in entries]
 
 
 def _scope(claim: Claim) -> str:

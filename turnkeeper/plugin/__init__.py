@@ -3,7 +3,7 @@
 from turnkeeper.core.effects import Answer, Ask, Child, Effects, Result
 from turnkeeper.core.failures import ContextOverflow, QuotaExceeded, StepError, Unavailable
 from turnkeeper.core.trajectory import Anchor, NativeTurn, ThreadMark, Trajectory
-from turnkeeper.core.transcript import Attachment, Entry, ToolCall, Usage
+from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall, Usage
 from turnkeeper.plugin.context import Context, Dependency
 from turnkeeper.plugin.keys import Event, ServiceKey
 from turnkeeper.plugin.services import (
@@ -12,15 +12,18 @@ from turnkeeper.plugin.services import (
     PREPARE,
     PROMPT,
     REACT,
+    REFUSED,
     TRAJECTORY,
     Completion,
     History,
     Model,
     Request,
     TrajectoryReader,
+    files_read_by,
 )
+from turnkeeper.plugin.threads import ThreadPerCall
 from turnkeeper.plugin.tools import Call, Tool, ToolError
-from turnkeeper.plugin.turn import Turn
+from turnkeeper.plugin.turn import ModelCall, Turn
 from turnkeeper.programs import (
     ProgramError,
     Subprocess,
@@ -35,6 +38,7 @@ __all__ = [
     "PREPARE",
     "PROMPT",
     "REACT",
+    "REFUSED",
     "TRAJECTORY",
     "Anchor",
     "Answer",
@@ -51,15 +55,18 @@ __all__ = [
     "Event",
     "History",
     "Model",
+    "ModelCall",
     "NativeTurn",
     "ProgramError",
     "QuotaExceeded",
+    "Reasoning",
     "Request",
     "Result",
     "ServiceKey",
     "StepError",
     "Subprocess",
     "ThreadMark",
+    "ThreadPerCall",
     "Tool",
     "ToolCall",
     "ToolError",
@@ -70,5 +77,6 @@ __all__ = [
     "Usage",
     "cache_dir",
     "clean_environment",
+    "files_read_by",
     "install_program",
 ]

@@ -20,13 +20,12 @@ M = TypeVar("M", bound=BaseModel)
 class Dependency(Generic[T]):
     """A service that will be there once every plugin has loaded."""
 
-    def __init__(self, registry: Registry, key: ServiceKey[T]) -> None:
-        self._registry = registry
-        self._key = key
+    def __init__(self, find: Callable[[], T]) -> None:
+        self._find = find
 
     def get(self) -> T:
         """The service. Call this in a tool or a listener: in `apply` it may be too early."""
-        return self._registry.require(self._key)
+        return self._find()
 
 
 class Context:
@@ -50,12 +49,18 @@ class Context:
     def provide(self, key: ServiceKey[T], service: T) -> None:
         """Be this agent's provider of `key`."""
         self._registry.services[key.name] = service
-        self._registry.providers[key.name].append(self.name)
+        self._registry.providers[key.name].append((self.name, service))
 
     def require(self, key: ServiceKey[T]) -> Dependency[T]:
         """Refuse to load unless some plugin provides `key`. That plugin may come after this one."""
         self._registry.dependents[key.name].append(self.name)
-        return Dependency(self._registry, key)
+        return Dependency(lambda: self._registry.require(key))
+
+    def gather(self, key: ServiceKey[T], plugins: Sequence[str]) -> Dependency[list[T]]:
+        """Take over what these plugins provide for `key`, so as to provide one made of them."""
+        self._registry.gathered[key.name] |= dict.fromkeys(plugins, self.name)
+        providers = self._registry.providers[key.name]
+        return Dependency(lambda: [dict(providers)[name] for name in plugins])
 
     def on(
         self, event: Event[T, R], listener: Callable[[T], Awaitable[R | None] | R | None]

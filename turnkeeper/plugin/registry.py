@@ -24,7 +24,10 @@ class Registry:
 
     def __init__(self) -> None:
         self.services: dict[str, Any] = {}
-        self.providers: dict[str, list[str]] = defaultdict(list)
+        self.providers: dict[str, list[tuple[str, Any]]] = defaultdict(list)
+        """For each key, the plugins that provide it, with their services."""
+        self.gathered: dict[str, dict[str, str]] = defaultdict(dict)
+        """For each key, the plugins whose service another has taken over, with that other."""
         self.dependents: dict[str, list[str]] = defaultdict(list)
         self.listeners: dict[str, list[Callable[[Any], Any]]] = defaultdict(list)
         self.fixed_tools: dict[str, Tool] = {}

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from turnkeeper.core.effects import Answer, Effects
 from turnkeeper.core.trajectory import Trajectory
-from turnkeeper.core.transcript import Entry, ToolCall
+from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall
 from turnkeeper.plugin.keys import Event, ServiceKey
 from turnkeeper.plugin.tools import Tool
 from turnkeeper.plugin.turn import Turn
@@ -21,6 +21,10 @@ class Request:
     tools: Sequence[Tool] = ()
     max_tokens: int | None = None
     stream: bool = True
+    patient: bool = True
+    """False if another model stands by, so that a spent one is not waited for."""
+    context_window: int | None = None
+    """For a `History`: the tokens that fit, if the overflow has shown that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +33,12 @@ class Completion:
 
     text: str = ""
     calls: Sequence[ToolCall] = ()
+    attachments: Sequence[Attachment] = ()
+    reasoning: Reasoning | None = None
 
 
 class Model(Protocol):
-    """A language model."""
+    """A language model. One that cannot take every file also has `reads(file) -> bool`."""
 
     @property
     def context_window(self) -> int | None:
@@ -40,6 +46,11 @@ class Model(Protocol):
 
     async def complete(self, turn: Turn, request: Request) -> Completion:
         """Call the model once, streaming to `turn` and counting usage there. Never retry."""
+
+
+def files_read_by(model: Model) -> Callable[[Attachment], bool]:
+    """The `load` for `Turn.transcript` that spares the files which `model` would not look at."""
+    return getattr(model, "reads", lambda _: True)
 
 
 class History(Protocol):
@@ -68,6 +79,9 @@ TRAJECTORY: ServiceKey[TrajectoryReader] = ServiceKey("TRAJECTORY")
 
 PROMPT: Event[Turn, str] = Event("PROMPT")
 """The system prompt is being put together. Each listener may add a passage."""
+
+REFUSED: Event[tuple[Turn, Request], Completion] = Event("REFUSED")
+"""The model refused a request for no known reason. A listener may get a completion another way."""
 
 PREPARE: Event[None, None] = Event("PREPARE")
 """`chat` or `up` is about to serve this agent: the time for downloads and early checks.

@@ -64,7 +64,8 @@ class Call(ABC):
 class Tool:
     """Something that a model can call.
 
-    `run` returns text, a value to be shown as JSON, or a `Child` whose answer is the result.
+    `run` returns text, a value to be shown as JSON, an `Attachment` for the model to read, or a
+    `Child` whose answer is the result.
     """
 
     name: str

@@ -1,7 +1,9 @@
 """What a Step can see and do."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,6 +16,21 @@ from turnkeeper.plugin.tools import Tool
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCall:
+    """One call of a model, as its plugin describes it to `Turn.calling`."""
+
+    key: str
+    """The same for all calls that draw on one quota, in any agent."""
+    model: str
+    usage: Callable[[], Usage]
+    """What it has used so far. This is asked at its end, and also when its Step is stopped."""
+    patient: bool = True
+    """If the model is spent: whether to wait a moment for the next probe's verdict."""
+    accepted: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set this at the model's first output, which proves that it serves."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -60,16 +77,29 @@ class Turn(ABC):
         return [tool for tool in await self._registry.tools() if tool.in_scope(self._revealed)]
 
     @abstractmethod
-    async def transcript(self, after: int = 0) -> list[Entry]:
-        """The Session's entries with a position above `after`, ending with this message's own."""
+    async def transcript(
+        self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
+    ) -> list[Entry]:
+        """The Session's entries with a position above `after`, ending with this message's own.
+
+        Of the files that people and tools gave, those that `load` chooses come with their data.
+        """
+
+    async def read(self, file: Attachment) -> Attachment:
+        """A file of the transcript or of a result, with its data."""
+        return file
 
     @abstractmethod
     def stream(self, text: str) -> None:
         """Show more of this Step's text."""
 
+    def think(self, text: str) -> None:
+        """Show more of this Step's reasoning. It never enters an answer or a chat app."""
+        self.alive()
+
     @abstractmethod
     def reset(self) -> None:
-        """Withdraw the text that this Step has streamed."""
+        """Withdraw the text and reasoning that this Step has streamed."""
 
     @abstractmethod
     def progress(self, label: str) -> None:
@@ -80,8 +110,22 @@ class Turn(ABC):
         """Show that the provider still responds. `stream` and `progress` do so too."""
 
     @abstractmethod
-    def count(self, usage: Usage) -> None:
+    def count(self, usage: Usage, *, model: str | None = None) -> None:
         """Add to the tokens that this Turn has used."""
+
+    def calling(self, call: ModelCall) -> AbstractAsyncContextManager[None]:
+        """Stands around one call of a model. It counts the usage, and shares news of the quota.
+
+        While the model is known to be spent, it may raise `QuotaExceeded` instead of entering.
+        """
+        return self._counting(call)
+
+    @asynccontextmanager
+    async def _counting(self, call: ModelCall) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            self.count(call.usage(), model=call.model)
 
     @abstractmethod
     async def recall(self, key: str) -> Any:

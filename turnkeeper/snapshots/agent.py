@@ -11,9 +11,11 @@ from types import ModuleType
 from typing import Any, Self
 
 from turnkeeper.core.errors import TurnkeeperError, UnfitSnapshot
+from turnkeeper.core.settings import suggest
 from turnkeeper.core.text import one_line
-from turnkeeper.plugin import REACT, Context, StepError
+from turnkeeper.plugin import MODEL, REACT, Context, StepError
 from turnkeeper.plugin.registry import Registry, settled
+from turnkeeper.snapshots.build import built_in_name
 from turnkeeper.snapshots.package import Package
 from turnkeeper.snapshots.snapshot import Snapshot
 
@@ -103,15 +105,35 @@ def _discard(package: Package, importing: asyncio.Future[Any]) -> None:
 
 def _check_services(registry: Registry) -> None:
     for service, providers in registry.providers.items():
-        if len(providers) > 1:
-            names = " and ".join(f'"{name}"' for name in providers)
-            raise UnfitSnapshot(f"plugins {names} each provide {service}. Keep one of them.")
+        if providers or registry.gathered[service]:
+            registry.services[service] = _sole_service(
+                service, providers, registry.gathered[service]
+            )
     if REACT.name not in registry.services:
         raise MissingService(f"no plugin provides {REACT.name}, the agent loop", REACT.name)
     for service, dependents in registry.dependents.items():
         if service not in registry.services:
             cause = f'plugin "{dependents[0]}" needs {service}, which no plugin provides'
             raise MissingService(cause, service)
+
+
+def _sole_service(service: str, providers: list[tuple[str, Any]], gathered: dict[str, str]) -> Any:
+    """The one service that no plugin has taken over."""
+    for name, gatherer in gathered.items():
+        known = [other for other, _ in providers if other not in gathered.values()]
+        if name not in known:
+            hint = suggest(name, known)
+            raise UnfitSnapshot(f'plugin "{gatherer}": "{name}" provides no {service}. {hint}')
+    free = [(name, provided) for name, provided in providers if name not in gathered]
+    if len(free) > 1:
+        names = " and ".join(f'"{name}"' for name, _ in free)
+        advice = "Keep one of them"
+        if service == MODEL.name:
+            advice += ", or list the models in fallback = { models = [...] }"
+        raise UnfitSnapshot(f"plugins {names} each provide {service}. {advice}.")
+    if not free:
+        raise MissingService(f"no plugin provides {service} to the agent", service)
+    return free[0][1]
 
 
 @contextmanager
@@ -136,13 +158,17 @@ def _cause(error: BaseException, package: Package) -> str:
     if own := [place for place in places if Path(place[0]).is_relative_to(package.source)]:
         file, line = own[-1]
         cause += f" ({Path(file).relative_to(package.source).as_posix()}:{line})"
-    if isinstance(error, ModuleNotFoundError) and package.plugin.name in _extras():
-        cause += f'. Install it with: pip install "turnkeeper[{package.plugin.name}]"'
+    name = built_in_name(package.plugin) or package.plugin.name
+    if (
+        isinstance(error, ModuleNotFoundError)
+        and (extra := name.removesuffix("-model")) in _extras()
+    ):
+        cause += f'. Install it with: pip install "turnkeeper[{extra}]"'
     return cause
 
 
 def _extras() -> list[str]:
-    """Turnkeeper's extras. One that serves a plugin has that plugin's name."""
+    """Turnkeeper's extras. One that serves a plugin has that plugin's name, less "-model"."""
     with suppress(importlib.metadata.PackageNotFoundError):
         return importlib.metadata.metadata("turnkeeper").get_all("Provides-Extra") or []
     return []

@@ -18,11 +18,18 @@ def built_in_plugins() -> dict[str, Path]:
     return {folder.name.replace("_", "-"): folder for folder in folders}
 
 
+def built_in_name(plugin: Plugin) -> str | None:
+    """Which of today's built-in plugins this is, under whatever name it is listed."""
+    entries = {(f / "plugin.py").read_bytes(): name for name, f in built_in_plugins().items()}
+    return entries.get(plugin.source["plugin.py"])
+
+
 def build_snapshot(plugins: Mapping[str, Mapping[str, Any]], base: Path) -> Snapshot:
     """Build from a table such as `[agents.default.plugins]`, whose paths start at `base`.
 
-    Two keys are ours and never reach the plugin: `path` is the folder that holds `plugin.py`, and
-    `files` lists what to copy into the snapshot. Raises `UnfitSnapshot`.
+    Three keys are ours and never reach the plugin: `path` is the folder that holds `plugin.py`,
+    `use` names a built-in plugin where there is no `path`, and `files` lists what to copy into the
+    snapshot. Raises `UnfitSnapshot`.
     """
     reader = _Reader(base.absolute())
     return Snapshot(tuple(reader.plugin(name, table) for name, table in plugins.items()))
@@ -42,7 +49,9 @@ class _Reader:
             if not isinstance(table, Mapping):
                 raise _Fault(f"its settings must be a table, such as {name} = {{}}")
             settings = dict(table)
-            source = self._read(self._folder(name, settings.pop("path", None)), "")
+            path = settings.pop("path", None)
+            folder = _built_in(name, settings.pop("use", None)) if path is None else self._own(path)
+            source = self._read(folder, "")
             listed = self._listed(settings.pop("files", []))
             included: dict[str, bytes] = {}
             for stored_as, path in listed.items():
@@ -55,12 +64,7 @@ class _Reader:
         settings = self._anchored(settings)
         return Plugin.of(name, source, settings, included=included, listed=tuple(listed))
 
-    def _folder(self, name: str, path: object) -> Path:
-        if path is None:
-            built_in = built_in_plugins()
-            if name not in built_in:
-                raise _Fault(f"it is not built in and has no path. {suggest(name, list(built_in))}")
-            return built_in[name]
+    def _own(self, path: object) -> Path:
         folder = self._locate(path, "path must be the name of a folder")
         if not (folder / "plugin.py").is_file():
             raise _Fault(f"path must be a folder that holds plugin.py, and {folder} is not")
@@ -101,6 +105,15 @@ class _Reader:
             is_one_word = value.isprintable() and " " not in value
             return path if is_one_word or os.path.exists(path) else value  # noqa: PTH110
         return value
+
+
+def _built_in(name: str, use: object) -> Path:
+    folders = built_in_plugins()
+    wanted = name if use is None else str(use)
+    if wanted in folders:
+        return folders[wanted]
+    fault = "it is not built in and has no path" if use is None else "use names no built-in plugin"
+    raise _Fault(f"{fault}. {suggest(wanted, list(folders))}")
 
 
 def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:

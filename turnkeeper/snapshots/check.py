@@ -134,18 +134,24 @@ class _Imports:
         if dotted.startswith("."):
             return _LEAVES if _level(dotted) > len(self._file.parts) else None
         match dotted.split("."):
+            case ["turnkeeper", "plugin", "models", *rest]:
+                return _unless_exported("plugin.models", rest)
             case ["turnkeeper", module, *rest] if module in self._public:
-                known = _exports(module)
-                if not rest or rest[0] in ("*", *known):
-                    return None
-                near = difflib.get_close_matches(rest[0], known, n=1)
-                hint = f"Did you mean {near[0]}?" if near else "Use the names in its __all__."
-                return f"turnkeeper.{module}.{rest[0]} is not public. {hint}"
+                return _unless_exported(module, rest)
             case ["turnkeeper", "testing", *_]:
                 return "only test_*.py, conftest.py and tests/ may import turnkeeper.testing."
             case ["turnkeeper", *_]:
                 return f"{dotted} is private. A plugin imports only from turnkeeper.plugin."
         return None
+
+
+def _unless_exported(module: str, names: list[str]) -> str | None:
+    known = _exports(module)
+    if not names or names[0] in ("*", *known):
+        return None
+    near = difflib.get_close_matches(names[0], known, n=1)
+    hint = f"Did you mean {near[0]}?" if near else "Use the names in its __all__."
+    return f"turnkeeper.{module}.{names[0]} is not public. {hint}"
 
 
 def _level(relative: str) -> int:
@@ -170,7 +176,9 @@ def _imported_by(call: ast.Call) -> list[str]:
 @cache
 def _exports(module: str) -> list[str]:
     """Read rather than imported, since the testing kit is built on this package."""
-    tree = ast.parse((Path(__file__).parent.parent / module / "__init__.py").read_bytes())
+    tree = ast.parse(
+        Path(__file__).parent.parent.joinpath(*module.split("."), "__init__.py").read_bytes()
+    )
     for statement in tree.body:
         match statement:
             case ast.Assign([ast.Name("__all__")], names):

@@ -12,9 +12,11 @@ from jsonschema.validators import validator_for
 from pydantic_core import to_jsonable_python
 from referencing import Registry
 
+from turnkeeper.core.attachments import attachment, check_made
+from turnkeeper.core.errors import BadInput
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.text import clean, one_line
-from turnkeeper.plugin import Call, Child, Result, Tool, ToolCall, ToolError
+from turnkeeper.plugin import Attachment, Call, Child, Result, Tool, ToolCall, ToolError
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +72,7 @@ async def run_tool(
 async def _attempt(tool: Tool, call: Call, arguments: dict[str, Any]) -> Result | Child:
     try:
         return _outcome(await tool.run(call, arguments))
-    except ToolError as error:
+    except (ToolError, BadInput) as error:
         return _failure(str(error))
     except (Exception, SystemExit) as error:
         logger.warning("The tool %s failed", call.request.name, exc_info=True)
@@ -84,6 +86,8 @@ def _failure(cause: str) -> Result:
 def _admit(
     tools: Sequence[Tool], revealed: Collection[str], request: ToolCall
 ) -> tuple[Tool, dict[str, Any]]:
+    if request.rejection:
+        raise ToolError(request.rejection)
     tool = find_tool(tools, revealed, request.name)
     if tool is None:
         name = one_line(request.name, 80)
@@ -119,8 +123,13 @@ def _outcome(value: object) -> Result | Child:
     match value:
         case Child(text):
             return Child(clean(text))
-        case Result(text, ok):
-            return Result(clean(text), ok)
+        case Attachment(name):
+            return _outcome(Result(f"The file {name} is attached.", attachments=(value,)))
+        case Result(text, ok, attachments=files):
+            check_made(files)
+            # They are for the model, so they must be of a kind that a person could send it.
+            readable = tuple(attachment(file.name, file.data) for file in files)
+            return Result(clean(text), ok, attachments=readable)
         case str():
             return Result(clean(value))
     return Result(clean(json.dumps(value, ensure_ascii=False, default=_jsonable)))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from turnkeeper.core.text import clean
+from turnkeeper.core.transcript import withheld
 from turnkeeper.plugin import (
     MODEL,
     PREPARE,
@@ -135,6 +136,7 @@ class Chat:
 
     async def _run(self, turn: MemoryTurn, candidate: Candidate) -> Reply:
         session, reply = turn._session, turn._reply
+        start = len(session.entries)
         session.add(
             Entry("user", turn.text, sender=turn.sender, attachments=tuple(turn.attachments))
         )
@@ -146,9 +148,14 @@ class Chat:
                 if reply.streamed:
                     session.add(Entry("assistant", clean(reply.streamed)))
                 raise
+            except StepError as error:
+                if error.code == "refused":
+                    asked, *done = session.entries[start:]
+                    session.entries[start:] = withheld(asked, done)
+                raise
             if isinstance(outcome, Answer):
-                reply.text = clean(outcome.text)
-                session.add(Entry("assistant", reply.text))
+                reply.text, reply.attachments = clean(outcome.text), outcome.attachments
+                session.add(_said(outcome))
                 return reply
             if not isinstance(outcome, Effects):
                 raise TypeError(f"REACT must return an Answer or Effects, not {outcome!r}")
@@ -249,6 +256,14 @@ def _record(session: Session, effects: Effects, ids: list[str], results: list[Re
     ]
     if pairs or effects.text:
         session.add(
-            Entry("assistant", clean(effects.text), calls=tuple(call for call, _ in pairs)),
-            *(Entry("tool", it.text, call_id=call.id, ok=it.ok) for call, it in pairs),
+            replace(_said(effects), calls=tuple(call for call, _ in pairs)),
+            *(
+                Entry("tool", it.text, attachments=it.attachments, call_id=call.id, ok=it.ok)
+                for call, it in pairs
+            ),
         )
+
+
+def _said(step: Answer | Effects) -> Entry:
+    files = tuple(step.attachments)
+    return Entry("assistant", clean(step.text), attachments=files, reasoning=step.reasoning)

@@ -1,7 +1,7 @@
 """A `Turn` and a `Call` that keep in memory what a worker's would keep in the journal."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from turnkeeper.core.text import clean_json
 from turnkeeper.plugin import (
     Anchor,
     Ask,
+    Attachment,
     Call,
     Entry,
     Result,
@@ -40,6 +41,9 @@ class Reply:
     children: list["Reply"] = field(default_factory=list)
     anchor: Anchor | None = None
     offered: list[Trajectory] = field(default_factory=list)
+    reasoning: str = ""
+    """The reasoning that the person saw of the last Step."""
+    attachments: Sequence[Attachment] = ()
 
 
 @dataclass
@@ -77,14 +81,19 @@ class MemoryTurn(Turn):
     _session: Session = field(repr=False)
     _reply: Reply = field(repr=False)
 
-    async def transcript(self, after: int = 0) -> list[Entry]:
+    async def transcript(
+        self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
+    ) -> list[Entry]:
         return [entry for entry in self._session.entries if entry.position > after]
 
     def stream(self, text: str) -> None:
         self._reply.streamed += text
 
+    def think(self, text: str) -> None:
+        self._reply.reasoning += text
+
     def reset(self) -> None:
-        self._reply.streamed = ""
+        self._reply.streamed = self._reply.reasoning = ""
 
     def progress(self, label: str) -> None:
         self._reply.progress.append(label)
@@ -92,7 +101,7 @@ class MemoryTurn(Turn):
     def alive(self) -> None:
         """Nothing watches for silence here."""
 
-    def count(self, usage: Usage) -> None:
+    def count(self, usage: Usage, *, model: str | None = None) -> None:
         self._reply.usage += usage
 
     async def recall(self, key: str) -> Any:

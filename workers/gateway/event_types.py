@@ -39,8 +39,15 @@ class DeltaEvent(_Event):
     text: str
 
 
+class ReasoningEvent(_Event):
+    """More of the current Step's reasoning. It is no part of the answer."""
+
+    type: Literal["reasoning"]
+    text: str
+
+
 class ResetEvent(_Event):
-    """The current Step's text is void, so drop it."""
+    """The current Step's text and reasoning are void, so drop them."""
 
     type: Literal["reset"]
 
@@ -49,6 +56,7 @@ class StepEvent(_Event):
     """The Step ended with calls. Its text stands, and the next starts empty."""
 
     type: Literal["step"]
+    model: str | None = Field(default=None, description="The model that served it.")
 
 
 class ProgressEvent(_Event):
@@ -109,6 +117,7 @@ class AnsweredEvent(_Event):
     type: Literal["answered"]
     text: str = Field(description="The whole answer.")
     adopted: bool = Field(description="If so, no deltas came before it.")
+    model: str | None = Field(default=None, description="The model that wrote it.")
 
 
 class WaitingEvent(_Event):

@@ -13,7 +13,7 @@ from yarl import URL
 from tests.support.models import http_error, say
 from tests.support.providers import only
 from turnkeeper.plugin import StepError, Unavailable
-from turnkeeper.plugins.openai.pool import proxy_to
+from turnkeeper.plugin.models.pool import proxy_to
 from turnkeeper.testing.memory import MemoryTurn
 
 REMOTE = "models.invalid"

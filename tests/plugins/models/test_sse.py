@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turnkeeper.plugins.openai.sse import EventReader
+from turnkeeper.plugin.models.sse import EventReader
 
 STREAM = ": note\n\nevent: delta\ndata: é\u2028😀\n\ndata:one\ndata:  two\nid: 7\n\n\ndata: cut\n"
 

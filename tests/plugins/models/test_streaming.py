@@ -6,7 +6,7 @@ import pytest
 from tests.support.models import call, cut, drop, finish, hang, hold, raw, say
 from tests.support.providers import only
 from turnkeeper.plugin import MODEL, REACT, Answer, Entry, Request, StepError, Unavailable, Usage
-from turnkeeper.plugins.openai.completions import ChatCompletions
+from turnkeeper.plugin.models import ChatCompletions, ChatSettings, Key
 from turnkeeper.testing import Chat
 from turnkeeper.testing.memory import MemoryTurn
 
@@ -157,7 +157,7 @@ async def test_a_crowd_of_replies_arrives_whole(model, streamed):
     gate, names = asyncio.Event(), [f"reply {n}" for n in range(20)]
     for name in names:
         model.on(name, say(name), hold(gate), say(*" and more"))
-    completions = ChatCompletions(model="m", base_url=model.openai_url)
+    completions = ChatCompletions(ChatSettings(model="m", base_url=model.openai_url), Key())
 
     def apply(ctx):
         ctx.provide(MODEL, completions)

@@ -1,87 +1,131 @@
-"""The Chat Completions protocol."""
+"""Requests of the Chat Completions API, in the dialects of the servers that speak it."""
 
-import base64
 import json
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Iterator, Set
+from itertools import groupby
 
-from turnkeeper.plugin import Attachment, Completion, Entry, Request, Tool, Turn, Usage
+from turnkeeper.plugin import Attachment, Entry, Request, Tool, Turn
+from turnkeeper.plugin.models.chat_reply import ChatReply
+from turnkeeper.plugin.models.http_model import HttpModel, Quirk
+from turnkeeper.plugin.models.prompt import data_url, portable, said, user_parts
+from turnkeeper.plugin.models.reply import Json, Reply
+from turnkeeper.plugin.models.settings import ModelSettings
 
-from .prompt import portable, user_parts
-from .reply import Json, PartialCall, Reply
-from .transport import Endpoint
+_MISTRAL = r"mistral\.ai| (mi|magi|dev|code|mini|pix)s?tral-"
+_UNKNOWN = r"(unsupported|not (supported|permitted|allowed)|extra_forbidden|unknown|unrecognized)"
 
-OPENAI_URL = "https://api.openai.com/v1"
+# OpenAI's newer models refuse the old name, and some other servers know only that one.
+NEW_LIMIT_NAME = Quirk(
+    complaint=r"use .{0,3}max_completion_tokens",
+    expected=r"api\.openai\.com|\.azure\.com|api-version=| (o\d|gpt-([5-9]|\d\d\b(?<!35)))",
+)
+NO_STREAM_OPTIONS = Quirk(complaint="stream_options", expected=r"mistral\.ai|stral-\S*latest$")
+NINE_CHARACTER_IDS = Quirk(complaint="tool call id.*length (of )?9", expected=_MISTRAL)
+ALTERNATE_ROLES = Quirk(
+    complaint=r"roles must alternate|unexpected role|successive user or assistant",
+    expected=_MISTRAL,
+)
+# These two matter for what another model wrote, which has no reasoning that this one may see.
+REASONING_REQUIRED = Quirk(
+    complaint=r"missing .?reasoning_content|reasoning_content.{0,40}(is missing|must be passed)",
+    expected=r"deepseek\.com|moonshot\.(ai|cn)|kimi\.(ai|com)| (deepseek|kimi)-",
+)
+SIGNATURE_REQUIRED = Quirk(
+    complaint="missing a .?thought_signature", expected=r"googleapis\.com| (models/)?gemini-"
+)
+THINKS_IN_CONTENT = Quirk(expected="minimax")
+REASONING_UNKNOWN = Quirk(
+    complaint=rf"{_UNKNOWN}.{{0,120}}messages.{{0,40}}reasoning"
+    rf"|(messages|property).{{0,60}}reasoning.{{0,120}}{_UNKNOWN}"
+    r"|reasoning_content is an intermediate result"
+)
+REASONING_STALE = Quirk(
+    complaint=r"invalid .?signature|(corrupted|invalid) thought.signature"
+    r"|thought.signature is not valid|encrypted.content",
+    lasting=False,
+)
 
 
-class ChatCompletions:
-    """A `Model`. The arguments are the plugin's settings; `api_key` is asked for each request."""
+class ChatSettings(ModelSettings):
+    alternate_roles: bool = False
 
-    def __init__(
-        self,
-        *,
-        model: str,
-        base_url: str,
-        api_key: Callable[[], str | None] = lambda: None,
-        context_window: int | None = None,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        images: bool = True,
-        alternate_roles: bool = False,
-        extra_body: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.context_window = context_window
-        self._endpoint = Endpoint(base_url, "/chat/completions")
-        self._api_key = api_key
-        self._max_tokens = max_tokens
-        # OpenAI's newer models refuse the old name, and some other servers know only that one.
-        self._limit_field = "max_completion_tokens" if base_url == OPENAI_URL else "max_tokens"
-        self._images = images
-        self._alternate_roles = alternate_roles
-        self._fields = {
-            "model": model,
-            "temperature": temperature,
-            "stream_options": {"include_usage": True},
-            **(extra_body or {}),
-        }
 
-    async def complete(self, turn: Turn, request: Request) -> Completion:
-        key = self._api_key()
-        body = {
-            self._limit_field: request.max_tokens or self._max_tokens,
-            **self._fields,
+class ChatCompletions(HttpModel):
+    path = "/chat/completions"
+    quirks = (
+        NEW_LIMIT_NAME,
+        NO_STREAM_OPTIONS,
+        NINE_CHARACTER_IDS,
+        ALTERNATE_ROLES,
+        REASONING_REQUIRED,
+        SIGNATURE_REQUIRED,
+        THINKS_IN_CONTENT,
+        REASONING_UNKNOWN,
+        REASONING_STALE,
+    )
+    settings: ChatSettings
+
+    def body(self, request: Request, quirks: Set[Quirk]) -> Json:
+        settings = self.settings
+        messages = list(self._messages(request, quirks))
+        if settings.alternate_roles or ALTERNATE_ROLES in quirks:
+            messages = _alternating(messages)
+        limit = "max_completion_tokens" if NEW_LIMIT_NAME in quirks else "max_tokens"
+        return {
+            limit: request.max_tokens or settings.max_tokens,
+            "model": settings.model,
+            "temperature": settings.temperature,
+            "stream_options": None if NO_STREAM_OPTIONS in quirks else {"include_usage": True},
+            **settings.extra_body,
             "stream": True,
-            "messages": self._messages(request),
+            "messages": messages,
             "tools": [_tool(tool) for tool in request.tools] or None,
         }
-        return await self._endpoint.complete(
-            turn,
-            {name: value for name, value in body.items() if value is not None},
-            _Reply(turn.stream if request.stream else None),
-            headers={"authorization": f"Bearer {key}"} if key else {},
-            key=key,
-        )
 
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
+    def reply(self, turn: Turn, request: Request) -> Reply:
+        return ChatReply(turn, request, self.id)
 
-    def _messages(self, request: Request) -> list[Json]:
-        messages: list[Json] = []
+    def _messages(self, request: Request, quirks: Set[Quirk]) -> Iterator[Json]:
         if request.system:
-            messages.append({"role": "system", "content": request.system})
-        parts: list[str | Attachment] = []
-        for entry in portable(request.entries):
-            if entry.role != "user":
-                messages.append(_result(entry) if entry.role == "tool" else _assistant(entry))
-                parts = []
-                continue
-            if self._alternate_roles and parts:
-                messages.pop()
-            else:
-                parts = []
-            parts += user_parts(entry, images=self._images)
-            messages.append(_user(parts))
-        return messages
+            yield {"role": "system", "content": request.system}
+        if NINE_CHARACTER_IDS in quirks:
+            entries = portable(request.entries, id_pattern="[A-Za-z0-9]{9}")
+        else:
+            entries = portable(
+                request.entries, keeps_ids=lambda entry: self.id.own_reasoning(entry) is not None
+            )
+        for role, run in groupby(entries, lambda entry: entry.role):
+            images: list[str | Attachment] = []
+            for entry in run:
+                if role == "assistant":
+                    yield _assistant(entry, self.id.own_reasoning(entry), quirks)
+                    continue
+                parts = user_parts(entry, images=self.settings.images)
+                if role == "user":
+                    yield _user(parts)
+                else:
+                    yield _result(entry, "\n".join(p for p in parts if isinstance(p, str)))
+                    images += [part for part in parts if isinstance(part, Attachment)]
+            if images:  # a tool's message can hold only text
+                yield _user([*images, "[These images came with the results above.]"])
+
+
+def _alternating(messages: list[Json]) -> list[Json]:
+    """A stop leaves a user's message after another, or straight after a tool's."""
+    joined: list[Json] = []
+    for message in messages:
+        before = joined[-1]["role"] if joined and message["role"] == "user" else None
+        if before == "user":
+            message = {"role": "user", "content": _as_parts(joined.pop()) + _as_parts(message)}
+        elif before == "tool":
+            joined.append({"role": "assistant", "content": "(no reply)"})
+        joined.append(message)
+    return joined
+
+
+def _as_parts(message: Json) -> list[Json]:
+    content = message["content"]
+    return [_part(content)] if isinstance(content, str) else list(content)
 
 
 def _user(parts: list[str | Attachment]) -> Json:
@@ -92,12 +136,21 @@ def _user(parts: list[str | Attachment]) -> Json:
 def _part(part: str | Attachment) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    url = f"data:{part.media_type};base64,{base64.b64encode(part.data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "image_url", "image_url": {"url": data_url(part)}}
 
 
-def _assistant(entry: Entry) -> Json:
-    calls = [
+def _assistant(entry: Entry, own: Json | None, quirks: Set[Quirk]) -> Json:
+    """`own` is what `ChatReply.reasoning` gave, if this model wrote the entry."""
+    kept = {} if own is None or quirks & {REASONING_UNKNOWN, REASONING_STALE} else own
+    text = said(entry)
+    message: Json = {"role": "assistant", "content": text, **kept.get("fields", {})}
+    if "thinking" in kept:
+        message["content"] = [kept["thinking"], *([_part(text)] if text else [])]
+    elif "tagged" in kept and THINKS_IN_CONTENT in quirks:
+        message["content"] = f"<think>{kept['tagged']}</think>\n\n{text}"
+    if REASONING_REQUIRED in quirks and REASONING_UNKNOWN not in quirks:
+        message.setdefault("reasoning_content", " ")
+    calls: list[Json] = [
         {
             "id": call.id,
             "type": "function",
@@ -108,49 +161,21 @@ def _assistant(entry: Entry) -> Json:
         }
         for call in entry.calls
     ]
-    message: Json = {"role": "assistant", "content": entry.text}
+    for call, extra in zip(calls, kept.get("calls", ()), strict=False):
+        call |= extra
+    if calls and SIGNATURE_REQUIRED in quirks:
+        # Google documents this value for calls that its model did not make.
+        skip = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        calls[0].setdefault("extra_content", skip)
     return message | {"tool_calls": calls} if calls else message
 
 
-def _result(entry: Entry) -> Json:
+def _result(entry: Entry, text: str) -> Json:
     # The protocol has no flag for a failed call.
-    text = entry.text if entry.ok else f"Error: {entry.text}"
-    return {"role": "tool", "tool_call_id": entry.call_id, "content": text}
+    content = text if entry.ok else f"Error: {text}"
+    return {"role": "tool", "tool_call_id": entry.call_id, "content": content}
 
 
 def _tool(tool: Tool) -> Json:
-    parameters = {"type": "object", "properties": {}, **tool.schema}
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
     return {"type": "function", "function": function}
-
-
-class _Reply(Reply):
-    def __init__(self, show: Callable[[str], None] | None) -> None:
-        super().__init__(show)
-        self._by_index: dict[int | None, PartialCall] = {}
-
-    def take(self, event: Json) -> None:
-        if usage := event.get("usage"):
-            self.usage = Usage(
-                int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
-            )
-        for choice in event.get("choices") or ():
-            if choice.get("index"):  # Only one answer is wanted.
-                continue
-            delta = choice.get("delta") or {}
-            self.write(delta.get("content") or delta.get("refusal") or "")
-            for piece in delta.get("tool_calls") or ():
-                self._take_call(piece)
-            self.stop = choice.get("finish_reason") or self.stop
-
-    def _take_call(self, piece: Json) -> None:
-        index, call_id = piece.get("index"), str(piece.get("id") or "")
-        function = piece.get("function") or {}
-        call = self._by_index.get(index)
-        # Some servers give all their calls the same index, or none, so a new id counts too.
-        if call is None or (function.get("name") and call_id not in ("", call.id)):
-            call = self._by_index[index] = PartialCall(call_id)
-            self.calls.append(call)
-        call.name = call.name or str(function.get("name") or "")
-        arguments = function.get("arguments") or ""
-        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)

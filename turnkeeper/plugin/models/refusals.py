@@ -9,8 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from turnkeeper.plugin import ContextOverflow, QuotaExceeded, StepError, Unavailable
-
-from .reply import Json
+from turnkeeper.plugin.models.reply import Json
 
 LONGEST_PAUSE = 60
 """Seconds. A provider that asks for more is not retried; the message waits in plain sight."""

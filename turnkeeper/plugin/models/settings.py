@@ -2,25 +2,26 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field, field_validator
 from yarl import URL
 
 from turnkeeper.plugin import StepError
-
-from .reply import Json
+from turnkeeper.plugin.models.reply import Json
 
 
 @dataclass(frozen=True)
 class Key:
     """An API key in an environment variable, or none. It is read anew for each request."""
 
-    variable: str | None
+    variable: str | None = None
+    value: str | None = field(default=None, repr=False)
+    """In place of a variable, for a server that the plugin itself has started."""
 
     def read(self) -> str | None:
         if self.variable is None:
-            return None
+            return self.value
         key = os.environ.get(self.variable, "").strip()
         if re.fullmatch(r"[ -~]+", key):
             return key

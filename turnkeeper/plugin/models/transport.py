@@ -1,13 +1,11 @@
-"""The HTTP stream of a completion.
-
-A plugin may import only its own folder, so the other model plugins link to the files they share.
-"""
+"""The HTTP stream of a completion."""
 
 import asyncio
 import io
 import json
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
 import aiohttp
@@ -16,14 +14,33 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from yarl import URL
 
-from turnkeeper.plugin import Completion, StepError, Turn, Unavailable, Usage
-
-from .pool import noticing_closure, open_pool
-from .refusals import Refusal, redacted
-from .reply import Json, Reply
-from .sse import EventReader
+from turnkeeper.plugin import StepError, Unavailable
+from turnkeeper.plugin.models.pool import noticing_closure, open_pool
+from turnkeeper.plugin.models.refusals import Refusal, redacted
+from turnkeeper.plugin.models.reply import Json, Reply
+from turnkeeper.plugin.models.sse import EventReader
 
 _TRACER = trace.get_tracer("turnkeeper")
+
+
+@contextmanager
+def traced(model: str, reply: Reply) -> Iterator[None]:
+    with _TRACER.start_as_current_span(
+        f"chat {model}",
+        kind=trace.SpanKind.CLIENT,
+        attributes={"gen_ai.operation.name": "chat", "gen_ai.request.model": model},
+        # A provider's error may quote the prompt.
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        try:
+            yield
+        except StepError as error:
+            span.set_status(trace.StatusCode.ERROR, error.code)
+            raise
+        finally:
+            span.set_attribute("gen_ai.usage.input_tokens", reply.reported.input_tokens)
+            span.set_attribute("gen_ai.usage.output_tokens", reply.reported.output_tokens)
 
 
 class Endpoint:
@@ -32,40 +49,26 @@ class Endpoint:
     def __init__(self, base_url: str, path: str) -> None:
         base = URL(base_url)
         bare = base.with_path(base.raw_path.rstrip("/") + path, encoded=True)
-        self._shown = str(bare.with_user(None))
+        self.shown = str(bare.with_user(None))
+        self.server = self.shown.removesuffix(path)
         # As it was typed, since it may be signed.
         query = quote(urlsplit(base_url).query, safe=string.punctuation)
         self._url = URL(f"{bare}?{query}", encoded=True)
         self._pool: aiohttp.ClientSession | None = None
 
-    async def complete(
-        self, turn: Turn, body: Json, reply: Reply, *, headers: Mapping[str, str], key: str | None
-    ) -> Completion:
-        """Send `body`, once. `key` is given only so that no error repeats it."""
-        with _TRACER.start_as_current_span(
-            f"chat {body['model']}",
-            kind=trace.SpanKind.CLIENT,
-            attributes={"gen_ai.operation.name": "chat", "gen_ai.request.model": body["model"]},
-            # A provider's error may quote the prompt.
-            record_exception=False,
-            set_status_on_exception=False,
-        ) as span:
-            traced = dict(headers)
-            TraceContextTextMapPropagator().inject(traced)
-            try:
-                return await self._send(turn, body, reply, traced, key)
-            except StepError as error:
-                span.set_status(trace.StatusCode.ERROR, error.code)
-                raise
-            finally:
-                span.set_attribute("gen_ai.usage.input_tokens", reply.usage.input_tokens)
-                span.set_attribute("gen_ai.usage.output_tokens", reply.usage.output_tokens)
-
-    async def _send(
-        self, turn: Turn, body: Json, reply: Reply, headers: Mapping[str, str], key: str | None
-    ) -> Completion:
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+    async def stream(
+        self,
+        body: Json,
+        headers: Mapping[str, str],
+        reply: Reply,
+        alive: Callable[[], None],
+        key: str | None,
+    ) -> None:
+        """Send `body` once, and fill `reply`. `key` is given only so that no error repeats it."""
+        fields = {name: value for name, value in body.items() if value is not None}
+        content = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
         headers = {"content-type": "application/json", "accept": "text/event-stream", **headers}
+        TraceContextTextMapPropagator().inject(headers)
         self._pool = self._pool or open_pool(self._url)
         request = self._pool.post(
             self._url, data=io.BytesIO(content), headers=headers, allow_redirects=False
@@ -73,29 +76,23 @@ class Endpoint:
         try:
             async with request as response:
                 with noticing_closure(response):
-                    await _read(response, reply, turn.alive)
-        except Refusal as refusal:
-            raise refusal.classify(self._shown, body["model"], key) from None
+                    await _read(response, reply, alive)
         except aiohttp.InvalidURL:
-            message = f"{self._shown} is not an address that can be used. Check base_url."
+            message = f"{self.shown} is not an address that can be used. Check base_url."
             raise StepError(message, code="bad_base_url") from None
         except aiohttp.ClientHttpProxyError as error:  # its text holds the proxy's password
             raise Unavailable(
-                f"The proxy refused to connect to {self._shown}: HTTP {error.status}."
+                f"The proxy refused to connect to {self.shown}: HTTP {error.status}."
             ) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable(
-                f"Cannot connect to {self._shown}: {_reason(error, key)}. "
+                f"Cannot connect to {self.shown}: {_reason(error, key)}. "
                 "Check base_url, and that the server is running."
             ) from None
         except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
             if reply.stop is None:
                 cause = _reason(error, key)
-                raise Unavailable(f"The connection to {self._shown} broke: {cause}.") from None
-        finally:
-            if reply.usage != Usage():
-                turn.count(reply.usage)
-        return reply.completion()
+                raise Unavailable(f"The connection to {self.shown} broke: {cause}.") from None
 
     async def aclose(self) -> None:
         if self._pool:
@@ -126,11 +123,22 @@ def _take(data: str, reply: Reply) -> None:
     elif data:
         try:
             event = json.loads(data)
-            if event.get("error") or event.get("object") == "error":
+            if _is_error(event):
                 raise Refusal(200, data, {})
             reply.take(event)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise Unavailable("The provider sent an event that cannot be read.") from None
+
+
+def _is_error(event: Json | list[Json]) -> bool:
+    if isinstance(event, list):  # Gemini's form
+        return any(map(_is_error, event))
+    return bool(
+        event.get("error")
+        or event.get("object") == "error"
+        or event.get("type") == "error"
+        or ("base_resp" in event and (event["base_resp"] or {}).get("status_code"))
+    )
 
 
 def _reason(error: BaseException, key: str | None) -> str:

@@ -8,6 +8,7 @@ from turnkeeper.plugin import (
     MODEL,
     PROMPT,
     REACT,
+    REFUSED,
     Answer,
     Completion,
     Context,
@@ -16,6 +17,7 @@ from turnkeeper.plugin import (
     Request,
     StepError,
     Turn,
+    files_read_by,
 )
 
 OVERFLOW_RETRIES = 3
@@ -36,11 +38,12 @@ async def react(turn: Turn) -> Answer | Effects:
     passages = await turn.emit(PROMPT, turn)
     system = "\n\n".join(passage for passage in passages if passage.strip())
     completion = await _complete(turn, Request(system=system, tools=await turn.tools()))
+    text, files, reasoning = completion.text, completion.attachments, completion.reasoning
     if completion.calls:
-        return Effects(completion.calls, text=completion.text)
-    if not completion.text.strip():
+        return Effects(completion.calls, text=text, attachments=files, reasoning=reasoning)
+    if not text.strip() and not files:
         raise StepError("The model gave an empty answer. Ask again.", code="empty_answer")
-    return Answer(completion.text)
+    return Answer(text, attachments=files, reasoning=reasoning)
 
 
 async def _complete(turn: Turn, request: Request) -> Completion:
@@ -49,11 +52,18 @@ async def _complete(turn: Turn, request: Request) -> Completion:
         if history:
             prompt = await history(turn, request, overflowed=attempt > 0)
         else:
-            prompt = replace(request, entries=await turn.transcript())
+            prompt = replace(request, entries=await turn.transcript(load=files_read_by(model)))
         try:
             return await model.complete(turn, prompt)
-        except ContextOverflow:
+        except ContextOverflow as error:
             turn.reset()
+            overflow, request = error, replace(request, context_window=error.window)
+        except StepError as error:
+            if error.code == "provider_error":
+                for completion in await turn.emit(REFUSED, (turn, prompt)):
+                    return completion
+            raise
     raise ContextOverflow(
-        "This conversation no longer fits the model's context. Send /new to start afresh."
+        "This conversation no longer fits the model's context. Send /new to start afresh. "
+        + overflow.message
     )

@@ -1,90 +1,168 @@
-"""The Messages protocol."""
+"""Requests of the Messages API."""
 
 import base64
-from collections.abc import Callable, Sequence
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 
-from turnkeeper.plugin import (
-    Attachment,
-    Completion,
-    ContextOverflow,
-    Entry,
-    Request,
-    Tool,
-    Turn,
-    Usage,
+from turnkeeper.plugin import Attachment, Entry, Request, Tool, Turn
+from turnkeeper.plugin.models import (
+    HttpModel,
+    Json,
+    ModelSettings,
+    Quirk,
+    Reply,
+    portable,
+    said,
+    user_parts,
 )
 
-from .prompt import portable, user_parts
-from .reply import Json, PartialCall, Reply
-from .settings import ModelSettings
-from .transport import Endpoint
+from .reply import MessagesReply
 
-DEFAULT_MAX_TOKENS = 8192
-"""The API has no default of its own."""
+ANTHROPIC_URL = "https://api.anthropic.com"
 
-_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_STOPS = {"max_tokens": "length", "refusal": "content_filter"}
+# The API has no default of its own, and thinking counts against the limit.
+_MAX_TOKENS, _MAX_TOKENS_OF_OLD = 32_000, 8_192
+# Above this many in a request, every image must be small, and ours are as people sent them.
+_MOST_IMAGES = 20
+
+SMALL_OUTPUT = Quirk(
+    complaint=r"max_tokens.{0,40}(> \d|range|too large)", expected=" claude-3-[^7]"
+)
+NO_CACHE = Quirk(complaint="cache_control")
+# Other makers' servers sign nothing, and insist on having their model's thinking back.
+THINKING_REQUIRED = Quirk(
+    complaint="must be passed back|reasoning_content is missing",
+    expected=r"deepseek|moonshot|kimi|minimax|glm-",
+)
+THINKING_STALE = Quirk(
+    complaint=r"invalid .?(signature|data).? in .?(redacted_)?thinking"
+    r"|thinking.* cannot be modified",
+    lasting=False,
+)
 
 
-class Messages:
-    """A `Model`. `api_key` is asked for each request."""
+class Settings(ModelSettings):
+    base_url: str = ANTHROPIC_URL
+    thinking: Json | None = None
+    cache: bool = True
 
-    def __init__(self, settings: ModelSettings, api_key: Callable[[], str | None]) -> None:
-        self.context_window = settings.context_window
-        self._endpoint = Endpoint(settings.base_url, "/v1/messages")
-        self._settings = settings
-        self._api_key = api_key
 
-    async def complete(self, turn: Turn, request: Request) -> Completion:
-        key, settings = self._api_key(), self._settings
-        body = {
+class Messages(HttpModel):
+    path = "/v1/messages"
+    quirks = (SMALL_OUTPUT, NO_CACHE, THINKING_REQUIRED, THINKING_STALE)
+    settings: Settings
+
+    def body(self, request: Request, quirks: Set[Quirk]) -> Json:
+        settings = self.settings
+        messages = self._messages(request, quirks)
+        thinking = settings.extra_body.get("thinking", settings.thinking) or {}
+        roomy = max(_MAX_TOKENS, thinking.get("budget_tokens", 0) + _MAX_TOKENS_OF_OLD)
+        limit = _MAX_TOKENS_OF_OLD if SMALL_OUTPUT in quirks else roomy
+        if thinking.get("type") == "enabled" and _began_without_thinking(messages):
+            thinking = {}  # it cannot be turned on in the middle of a round of calls
+        caching = settings.cache and NO_CACHE not in quirks
+        return {
             "model": settings.model,
-            "max_tokens": request.max_tokens or settings.max_tokens or DEFAULT_MAX_TOKENS,
+            "max_tokens": request.max_tokens or settings.max_tokens or limit,
             "temperature": settings.temperature,
+            # At the top, so that the server moves the mark and no message has to change.
+            "cache_control": {"type": "ephemeral"} if caching else None,
             **settings.extra_body,
+            "thinking": thinking or None,
             "stream": True,
             "system": request.system if request.system.strip() else None,
-            "messages": _messages(request.entries, images=settings.images),
+            "messages": messages,
             "tools": [_tool(tool) for tool in request.tools] or None,
         }
-        return await self._endpoint.complete(
-            turn,
-            {name: value for name, value in body.items() if value is not None},
-            _Reply(turn.stream if request.stream else None),
-            headers={"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}),
-            key=key,
-        )
 
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
+    def reply(self, turn: Turn, request: Request) -> Reply:
+        return MessagesReply(turn, request, self.id, lambda: list(self._bound(request))[-1][1])
+
+    def headers(self, key: str | None) -> Mapping[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def _messages(self, request: Request, quirks: Set[Quirk]) -> list[Json]:
+        """Roles must alternate, and begin and end with the user's."""
+        messages: list[Json] = []
+        for entry, prompt in self._bound(request):
+            if entry is None or entry.role == "assistant":
+                if not messages or messages[-1]["role"] == "assistant":
+                    filler = "(continue)" if messages or not entry else "(earlier messages omitted)"
+                    messages.append({"role": "user", "content": [_block(filler)]})
+                if entry:
+                    own = None if THINKING_STALE in quirks else self.id.own_reasoning(entry)
+                    valid = own and (own["prompt"] == prompt or THINKING_REQUIRED in quirks)
+                    blocks = _assistant(entry, own["blocks"] if own and valid else [])
+                    messages.append({"role": "assistant", "content": blocks})
+                continue
+            if not messages or messages[-1]["role"] != "user":
+                messages.append({"role": "user", "content": []})
+            messages[-1]["content"] += _user(entry, images=self.settings.images)
+        return messages
+
+    def _bound(self, request: Request) -> Iterator[tuple[Entry | None, str]]:
+        """Each entry, and None for the reply to come, with a digest of the prompt before it.
+
+        A thinking block is signed for the prompt that led to it, and refused after any other.
+        """
+        digest = hashlib.sha256(json.dumps([request.system, [*map(_tool, request.tools)]]).encode())
+        for entry in portable(list(_with_few_images(request.entries))):
+            yield entry, digest.hexdigest()
+            calls = [[call.id, call.name, call.arguments] for call in entry.calls]
+            files = [[f.name, f.loaded, len(f.data)] for f in entry.attachments]
+            digest.update(json.dumps([entry.role, entry.text, entry.ok, calls, files]).encode())
+        yield None, digest.hexdigest()
 
 
-def _messages(entries: Sequence[Entry], *, images: bool) -> list[Json]:
-    """Roles must alternate, and begin and end with the user's."""
-    messages: list[Json] = []
-    for entry in portable(entries):
-        role = "assistant" if entry.role == "assistant" else "user"
-        if not messages or messages[-1]["role"] != role:
-            messages.append({"role": role, "content": []})
-        messages[-1]["content"] += _blocks(entry, images=images)
-    if messages and messages[0]["role"] == "assistant":
-        messages.insert(0, {"role": "user", "content": [_block("(earlier messages omitted)")]})
-    if not messages or messages[-1]["role"] == "assistant":
-        messages.append({"role": "user", "content": [_block("(continue)")]})
-    return messages
+def _with_few_images(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """The oldest go ten at a time, so that the prompt's start seldom changes."""
+    shown = [entry.attachments for entry in entries if entry.role != "assistant"]
+    excess = sum(file.is_image for files in shown for file in files) - _MOST_IMAGES
+    to_hide = -(-excess // 10) * 10
+    for entry in entries:
+        files = list(entry.attachments)
+        for index, file in enumerate(files):
+            if file.is_image and to_hide > 0 and entry.role != "assistant":
+                files[index], to_hide = replace(file, data=b"", loaded=False), to_hide - 1
+        yield replace(entry, attachments=tuple(files)) if files else entry
 
 
-def _blocks(entry: Entry, *, images: bool) -> list[Json]:
-    if entry.role == "user":
-        return [_block(part) for part in user_parts(entry, images=images)]
-    if entry.role == "tool":
-        result = {"tool_use_id": entry.call_id, "content": entry.text, "is_error": not entry.ok}
-        return [{"type": "tool_result", **result}]
-    calls = [
+def _began_without_thinking(messages: list[Json]) -> bool:
+    """Whether the request goes on with a round of calls whose first message has no thinking."""
+    first = None
+    for message in reversed(messages):
+        kinds = {block["type"] for block in message["content"]}
+        if message["role"] == "assistant":
+            first = message["content"][0]["type"]
+        elif "tool_result" not in kinds or (first and kinds != {"tool_result"}):
+            break
+    return first not in (None, "thinking", "redacted_thinking")
+
+
+def _assistant(entry: Entry, came: list[Json]) -> list[Json]:
+    """`came` has the blocks in their order, with a mere mark for each call."""
+    calls: list[Json] = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         for call in entry.calls
     ]
-    return [_block(entry.text), *calls] if entry.text.strip() else calls
+    text = said(entry)
+    kinds = [block["type"] for block in came]
+    if "".join(b.get("text", "") for b in came) == text and kinds.count("tool_use") == len(calls):
+        blocks = [calls.pop(0) if block["type"] == "tool_use" else block for block in came]
+    else:
+        blocks = [*(block for block in came if "thinking" in block["type"]), _block(text), *calls]
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+def _user(entry: Entry, *, images: bool) -> list[Json]:
+    blocks = [_block(part) for part in user_parts(entry, images=images)]
+    if entry.role == "user":
+        return blocks
+    content = blocks if entry.attachments else entry.text
+    result = {"tool_use_id": entry.call_id, "content": content, "is_error": not entry.ok}
+    return [{"type": "tool_result", **result}]
 
 
 def _block(part: str | Attachment) -> Json:
@@ -95,40 +173,4 @@ def _block(part: str | Attachment) -> Json:
 
 
 def _tool(tool: Tool) -> Json:
-    schema = {"type": "object", **tool.schema}
-    return {"name": tool.name, "description": tool.description, "input_schema": schema}
-
-
-class _Reply(Reply):
-    def __init__(self, show: Callable[[str], None] | None) -> None:
-        super().__init__(show)
-        self._by_index: dict[int, PartialCall] = {}
-        self._counts: dict[str, int] = {}
-
-    def take(self, event: Json) -> None:
-        match event:
-            case {"type": "message_start", "message": {"usage": usage}}:
-                self._count(usage)
-            case {"content_block": {"type": "tool_use", "id": str(call_id), "name": str(name)}}:
-                self._by_index[event["index"]] = call = PartialCall(call_id, name)
-                self.calls.append(call)
-            case {"content_block": {"type": "text", "text": text}}:
-                self.write(text)
-            case {"delta": {"type": "text_delta", "text": text}}:
-                self.write(text)
-            case {"delta": {"partial_json": piece}, "index": index} if index in self._by_index:
-                self._by_index[index].arguments += piece
-            case {"type": "message_delta", "delta": delta}:
-                self._count(event.get("usage") or {})
-                reason = delta.get("stop_reason")
-                if reason == "model_context_window_exceeded":
-                    raise ContextOverflow("The model's context filled up while it answered.")
-                self.stop = _STOPS.get(reason, reason) or self.stop
-            case {"type": "message_stop"}:
-                self.stop = self.stop or ""
-
-    def _count(self, usage: Json) -> None:
-        # Each count is a running total, and a later event may leave one out.
-        self._counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
-        read = sum(self._counts.get(name, 0) for name in _INPUT_COUNTS)
-        self.usage = Usage(read, self._counts.get("output_tokens", 0))
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}

@@ -2,14 +2,7 @@ from typing import Any
 
 from turnkeeper.plugin import MODEL, PREPARE, Context
 
-from .messages import Messages
-from .settings import ModelSettings
-
-ANTHROPIC_URL = "https://api.anthropic.com"
-
-
-class Settings(ModelSettings):
-    base_url: str = ANTHROPIC_URL
+from .messages import ANTHROPIC_URL, Messages, Settings
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
@@ -17,7 +10,7 @@ def apply(ctx: Context, config: dict[str, Any]) -> None:
     # Other clients take this URL with or without the version, so people write both.
     settings.base_url = settings.base_url.removesuffix("/v1")
     key = settings.key(default_env="ANTHROPIC_API_KEY", default_url=ANTHROPIC_URL)
-    model = Messages(settings, key.read)
+    model = Messages(settings, key)
     ctx.provide(MODEL, model)
     ctx.on(PREPARE, key.check)
     ctx.on_close(model.aclose)

@@ -5,10 +5,24 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, Field
 
-from turnkeeper.plugin import HISTORY, MODEL, Context, ContextOverflow, Request, Turn
+from turnkeeper.plugin import (
+    HISTORY,
+    MODEL,
+    REFUSED,
+    Completion,
+    Context,
+    ContextOverflow,
+    QuotaExceeded,
+    Request,
+    StepError,
+    Turn,
+    Unavailable,
+)
 
 from .sizes import request_size
-from .window import Window
+from .window import CEILING, LONGEST, Window
+
+_TOO_SHORT_TO_BLAME = 400
 
 
 class Settings(BaseModel):
@@ -18,8 +32,10 @@ class Settings(BaseModel):
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
+    compaction = Compaction(ctx.settings(Settings, config))
     ctx.require(MODEL)
-    ctx.provide(HISTORY, Compaction(ctx.settings(Settings, config)))
+    ctx.provide(HISTORY, compaction)
+    ctx.on(REFUSED, lambda refused: compaction.try_shorter(*refused))
 
 
 class Compaction:
@@ -31,16 +47,11 @@ class Compaction:
         """The size of each prompt that the running Step has been given."""
 
     async def __call__(self, turn: Turn, request: Request, *, overflowed: bool) -> Request:
-        settings = self._settings
-        context = settings.context_window or turn.require(MODEL).context_window
-        limit = int(context * settings.threshold) if context else sys.maxsize
-        window = Window(turn, request, context=context, limit=limit, keep=settings.keep)
-        await window.load()
-
+        window = await self._window(turn, request)
         refused = self._offered.get(turn, []) if overflowed else []
         if overflowed:
             last = refused[-1] if refused else request_size(await window.fit(force=False))
-            await window.shrink(last, 0.7)
+            await window.shrink(min(last, request.context_window or last), 0.7)
         prompt = await window.fit(force=overflowed)
         # Refused twice, our idea of the size may be out a hundredfold, and the agent loop tries
         # only a few times. So search here: a refusal costs no tokens.
@@ -49,6 +60,35 @@ class Compaction:
             prompt = await window.fit(force=True)
         self._offered[turn] = [*refused, request_size(prompt)]
         return prompt
+
+    async def try_shorter(self, turn: Turn, refused: Request) -> Completion | None:
+        """Providers find new words for "too long". So once, take a refusal to mean that."""
+        size = request_size(refused)
+        if size <= max(await turn.recall(LONGEST) or 0, _TOO_SHORT_TO_BLAME):
+            return None
+        ceiling = await turn.recall(CEILING)
+        # What came before the latest entries has been accepted, so no more need go than those.
+        earlier = [e for e in refused.entries if e.position < refused.entries[-1].position]
+        factor = min(max(request_size(replace(refused, entries=earlier)) / size, 0.25), 0.7)
+        window = await self._window(turn, refused)
+        turn.reset()
+        try:
+            await window.shrink(size, factor)
+            return await turn.require(MODEL).complete(turn, await window.fit(force=True))
+        except StepError as error:
+            await turn.remember(CEILING, ceiling)  # the guess is unproven
+            if isinstance(error, QuotaExceeded | Unavailable):
+                raise
+            await turn.remember(LONGEST, size)
+            return None
+
+    async def _window(self, turn: Turn, request: Request) -> Window:
+        settings = self._settings
+        context = settings.context_window or turn.require(MODEL).context_window
+        limit = int(context * settings.threshold) if context else sys.maxsize
+        window = Window(turn, request, context=context, limit=limit, keep=settings.keep)
+        await window.load()
+        return window
 
 
 async def _overflows(turn: Turn, prompt: Request) -> bool:

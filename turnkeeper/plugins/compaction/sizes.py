@@ -63,7 +63,7 @@ def _parts(entry: Entry) -> Iterator[int]:
     for call in entry.calls:
         yield tokens(call.name + arguments_of(call))
     for file in entry.attachments:
-        yield _IMAGE if file.is_image else tokens(text_of(file))
+        yield _IMAGE if file.is_image and file.loaded else tokens(text_of(file))
 
 
 def _capped(entry: Entry, cap: int) -> Entry:
@@ -73,6 +73,8 @@ def _capped(entry: Entry, cap: int) -> Entry:
         return call if clipped == whole else replace(call, arguments={"shortened": clipped})
 
     def file(file: Attachment) -> Attachment:
+        if not file.loaded:
+            return file
         if not file.is_image:
             return replace(file, data=clip(text_of(file), cap).encode())
         note = Attachment(file.name, "text/plain", b"[There is no room for this image.]")

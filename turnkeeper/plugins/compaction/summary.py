@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from turnkeeper.plugin import MODEL, Entry, Request, StepError, Turn
+from turnkeeper.plugin import MODEL, Entry, Request, StepError, Turn, files_read_by
 
 from .sizes import arguments_of, clip, text_of
 
@@ -35,11 +35,12 @@ class Summary:
 
 async def recall(turn: Turn) -> tuple[Summary, list[Entry]]:
     """The summary that holds for this Turn, and the entries that follow it."""
+    load = files_read_by(turn.require(MODEL))
     draft = Summary(**await turn.recall(_DRAFT) or {})
     if draft.turn == turn.id:
-        return draft, await turn.transcript(after=draft.position)
+        return draft, await turn.transcript(after=draft.position, load=load)
     summary = Summary(**await turn.recall(_SETTLED) or {})
-    entries = await turn.transcript(after=summary.position)
+    entries = await turn.transcript(after=summary.position, load=load)
     if draft.turn:
         # A message that came to wait has left its place in the transcript.
         if any(entry.position == draft.question for entry in entries):
@@ -81,7 +82,8 @@ def _lines(entry: Entry) -> Iterator[str]:
     else:
         speaker = f"{entry.role} {entry.sender}" if entry.sender else entry.role
     for file in entry.attachments:
-        yield f"{speaker} attached {file.name}" + ("" if file.is_image else f": {text_of(file)}")
+        is_text = file.loaded and not file.is_image
+        yield f"{speaker} attached {file.name}" + (f": {text_of(file)}" if is_text else "")
     if entry.text:
         yield f"{speaker}: {entry.text}"
     for call in entry.calls:

@@ -9,6 +9,8 @@ from .sizes import clip, request_size, size, squeeze, tokens
 from .summary import Summary, recall, retell, summarise, summary_request
 
 CEILING = "compaction.ceiling"
+LONGEST = "compaction.longest"
+"""The size of the longest prompt before a summary. Between summaries, prompts only grow."""
 _SMALLEST = 200
 _LONGEST_SUMMARY = 2_000
 _PREFACE = "[A summary of the conversation and of your work so far, in place of older messages]\n"
@@ -51,12 +53,19 @@ class Window:
         too_large = size(self._shown()) > self._room
         # When one huge entry is at fault, a summary of a little history would gain nothing.
         if force or (too_large and sum(map(size, self._old())) > self._room // 8):
+            await self._note_longest()
             least = force
             while old := self._old(at_least_one=least):
                 self._turn.progress("Summarising the conversation")
                 await self._fold(old)
                 least = False
         return replace(self._request, entries=squeeze(self._shown(), self._room))
+
+    async def _note_longest(self) -> None:
+        """The latest entries have not been sent yet, or were refused."""
+        sent = [entry for entry in self._shown() if entry.position < self._entries[-1].position]
+        longest = await self._turn.recall(LONGEST) or 0
+        await self._turn.remember(LONGEST, max(longest, self._fixed + size(sent)))
 
     @property
     def _room(self) -> int:
@@ -109,8 +118,9 @@ class Window:
         followed = "\n".join(passages)
         try:
             text = await summarise(self._turn, so_far, followed, length)
-        except ContextOverflow:
-            await self.shrink(request_size(summary_request(so_far, followed, length)), 0.5)
+        except ContextOverflow as error:
+            refused = request_size(summary_request(so_far, followed, length))
+            await self.shrink(min(refused, error.window or refused), 0.5)
             return
 
         position = old[len(passages) - 1][0].position

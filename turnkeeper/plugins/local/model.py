@@ -5,10 +5,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnkeeper.plugin import (
+    Attachment,
     Completion,
     ProgramError,
     Request,
@@ -17,8 +18,8 @@ from turnkeeper.plugin import (
     Unavailable,
     install_program,
 )
+from turnkeeper.plugin.models import ChatCompletions, ChatSettings, Key
 
-from .completions import ChatCompletions
 from .server import PACKAGE, LlamaServer, Options
 from .weights import find_weights
 
@@ -41,6 +42,9 @@ class LocalModel:
     @property
     def context_window(self) -> int:
         return (self._running.server if self._running else self._options).context_window
+
+    def reads(self, file: Attachment) -> bool:
+        return not file.is_image
 
     async def prepare(self) -> None:
         await self._serving(lambda line: print(line, file=sys.stderr, flush=True), lambda: None)
@@ -109,13 +113,14 @@ class LocalModel:
             raise
         finally:
             slow.cancel()
-        client = ChatCompletions(
+        settings = ChatSettings(
             model=self._name,
             base_url=f"{server.url}/v1",
-            api_key=lambda: server.key,
             images=False,
             alternate_roles=True,  # many models' templates insist on it
         )
+        client = ChatCompletions(settings, Key(value=server.key))
+        client.id = replace(client.id, server="local")  # whatever port it has this time
         self._running = Running(server, client)
         return self._running
 

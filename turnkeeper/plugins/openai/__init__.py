@@ -1,1 +1,1 @@
-"""A model behind the Chat Completions API: OpenAI, Ollama, vLLM, llama.cpp and the like."""
+"""A model behind OpenAI's Responses or Chat Completions API, on its own server or any other."""

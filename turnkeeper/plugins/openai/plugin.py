@@ -1,20 +1,29 @@
-from typing import Any
+from typing import Any, Literal
 
 from turnkeeper.plugin import MODEL, PREPARE, Context
+from turnkeeper.plugin.models import ChatCompletions, ChatSettings
 
-from .completions import OPENAI_URL, ChatCompletions
-from .settings import ModelSettings
+from .responses import Responses
+
+OPENAI_URL = "https://api.openai.com/v1"
 
 
-class Settings(ModelSettings):
+class Settings(ChatSettings):
     base_url: str = OPENAI_URL
-    alternate_roles: bool = False
+    api: Literal["responses", "chat"] | None = None
+
+    @property
+    def speaks_responses(self) -> bool:
+        if self.api:
+            return self.api == "responses"
+        # The two APIs name their fields differently, and release 0.1.0 spoke only Chat Completions.
+        return self.base_url == OPENAI_URL and "extra_body" not in self.model_fields_set
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     settings = ctx.settings(Settings, config)
     key = settings.key(default_env="OPENAI_API_KEY", default_url=OPENAI_URL)
-    model = ChatCompletions(api_key=key.read, **settings.model_dump(exclude={"api_key_env"}))
+    model = (Responses if settings.speaks_responses else ChatCompletions)(settings, key)
     ctx.provide(MODEL, model)
     ctx.on(PREPARE, key.check)
     ctx.on_close(model.aclose)

@@ -10,9 +10,7 @@ from typing import Any
 from pydantic_ai import AgentRun, UsageLimits
 from pydantic_ai.agent import AbstractAgent
 
-from turnkeeper.plugin import Call, Turn
-
-from .threads import ThreadPerCall
+from turnkeeper.plugin import Call, ThreadPerCall, Turn
 
 OFFERED = ("binding", "conversation", "sender")
 

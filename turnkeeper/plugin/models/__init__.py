@@ -1,0 +1,33 @@
+"""What model plugins share, and all that is needed to write another.
+
+A provider that streams server-sent events subclasses `HttpModel`, to say what its request looks
+like, and `Reply`, to read its events. One that has a client library fills a `Reply` by itself.
+"""
+
+from turnkeeper.plugin.models.chat import ChatCompletions, ChatSettings
+from turnkeeper.plugin.models.http_model import HttpModel, Quirk
+from turnkeeper.plugin.models.identity import ModelId
+from turnkeeper.plugin.models.prompt import data_url, portable, said, user_parts
+from turnkeeper.plugin.models.refusals import Refusal
+from turnkeeper.plugin.models.reply import Json, PartialCall, Reply
+from turnkeeper.plugin.models.schemas import acceptable_tools
+from turnkeeper.plugin.models.settings import Key, ModelSettings
+
+__all__ = [
+    "ChatCompletions",
+    "ChatSettings",
+    "HttpModel",
+    "Json",
+    "Key",
+    "ModelId",
+    "ModelSettings",
+    "PartialCall",
+    "Quirk",
+    "Refusal",
+    "Reply",
+    "acceptable_tools",
+    "data_url",
+    "portable",
+    "said",
+    "user_parts",
+]

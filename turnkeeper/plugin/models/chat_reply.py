@@ -1,0 +1,191 @@
+"""Reads a Chat Completions stream. Each provider has its own place in it for reasoning."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from turnkeeper.plugin import Request, Turn, Usage
+from turnkeeper.plugin.models.identity import ModelId
+from turnkeeper.plugin.models.reply import Json, PartialCall, Reply
+
+_CALL_EXTRAS = ("extra_content", "provider_specific_fields")
+_TAGS = {"<think>": "</think>", "<thought>": "</thought>"}
+
+
+class ChatReply(Reply):
+    def __init__(self, turn: Turn, request: Request, model: ModelId) -> None:
+        super().__init__(turn, request, model)
+        self._by_index: dict[int | None, PartialCall] = {}
+        self._call_extras: dict[int, Json] = {}
+        self._fields: Json = {}
+        """What goes back in the assistant's message, under the names by which it came."""
+        self._thinking: Json = {}
+        self._tags = _ThinkTags(self.write, self.think)
+        self._refuses = False
+
+    def take(self, event: Json) -> None:
+        if usage := event.get("usage"):
+            self.reported = _usage(usage)
+        for choice in event.get("choices") or ():
+            if choice.get("index"):  # Only one answer is wanted.
+                continue
+            delta = choice.get("delta", choice.get("message")) or {}
+            content = delta.get("content")
+            if len(delta) > 1 or content is None:  # most chunks have text alone
+                self._take_rest(delta)
+            if isinstance(content, list):
+                self._take_parts(content)
+            elif content:
+                self._tags.feed(content)
+            if reason := choice.get("finish_reason"):
+                self.stop = "refusal" if self._refuses else str(reason)
+
+    def finish(self) -> None:
+        self._tags.flush()
+
+    def reasoning(self) -> Json | None:
+        """Even with none, a reply with calls is marked as this model's own, for their ids."""
+        fields = dict(self._fields)
+        if "reasoning_details" in fields:  # it holds the same text, with its signature
+            fields.pop("reasoning", None)
+        extras = [self._call_extras.get(id(call), {}) for call in self.calls]
+        kept = {
+            "fields": fields,
+            "thinking": self._thinking,
+            "tagged": "".join(self._tags.thought),
+            "calls": extras if any(extras) else None,
+        }
+        data = {name: value for name, value in kept.items() if value}
+        return data if data or self.calls else None
+
+    def _take_rest(self, delta: Json) -> None:
+        shown = ""
+        for name in "reasoning_content", "reasoning":
+            if (text := delta.get(name)) and isinstance(text, str):
+                self._fields[name] = self._fields.get(name, "") + text
+                shown = text
+        for detail in delta.get("reasoning_details") or ():
+            _join_detail(self._fields.setdefault("reasoning_details", []), detail)
+            shown = shown or detail.get("text") or detail.get("summary") or ""
+        self.think(shown)
+        if extra := delta.get("extra_content"):
+            self._fields["extra_content"] = extra
+        self._refuses |= bool(delta.get("refusal"))
+        for piece in delta.get("tool_calls") or ():
+            self._take_call(piece)
+        if function := delta.get("function_call"):
+            self._take_call({"function": function})
+
+    def _take_parts(self, parts: list[Json]) -> None:
+        """Mistral's form."""
+        for part in parts:
+            if part.get("type") == "thinking":
+                text = "".join(each.get("text", "") for each in part.get("thinking") or ())
+                self.think(text)
+                text = self._thinking["thinking"][0]["text"] + text if self._thinking else text
+                self._thinking |= part | {"thinking": [{"type": "text", "text": text}]}
+            else:
+                self._tags.feed(part.get("text") or "")
+
+    def _take_call(self, piece: Json) -> None:
+        index, call_id = piece.get("index"), str(piece.get("id") or "")
+        function = piece.get("function") or {}
+        name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
+        call = self._by_index.get(index)
+        if index is None and call_id:
+            call = next((each for each in reversed(self.calls) if each.id == call_id), call)
+        if call is None or _starts_another(call, call_id, name, bool(arguments)):
+            call = self.begin_call()
+        self._by_index[index] = call
+        call.id, call.name = call.id or call_id, call.name or name
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        if extras := {key: piece[key] for key in _CALL_EXTRAS if piece.get(key)}:
+            self._call_extras[id(call)] = extras
+
+
+def _starts_another(call: PartialCall, call_id: str, name: str, has_arguments: bool) -> bool:
+    """Servers give all their calls one index or none, one id or none, or a name in each piece."""
+    if not name or not call.name:
+        return False
+    if name != call.name or (call_id and call.id and call_id != call.id):
+        return True
+    is_whole = call.arguments.endswith("}") and isinstance(call.parsed().arguments, dict)
+    return has_arguments and is_whole
+
+
+def _join_detail(details: list[Json], piece: Json) -> None:
+    """OpenRouter streams each block in pieces, and wants it back whole."""
+    last = details[-1] if details else {}
+    is_same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+    is_next = last.get("signature") and piece.get("text")
+    if not (last and is_same) or is_next or "data" in piece:
+        details.append(dict(piece))
+        return
+    for key, value in piece.items():
+        if value:
+            last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+
+def _usage(usage: Json) -> Usage:
+    def count(*path: str) -> int:
+        value: Any = usage
+        for key in path:
+            value = (value or {}).get(key)
+        return int(value or 0)
+
+    read, written = count("prompt_tokens"), count("completion_tokens")
+    # Gemini and xAI leave reasoning out of the completion's count, and have it in the total.
+    uncounted = max(count("total_tokens") - read - written, 0)
+    cached = (
+        count("prompt_tokens_details", "cached_tokens")
+        or count("prompt_cache_hit_tokens")
+        or count("cached_tokens")
+    )
+    reasoning = count("completion_tokens_details", "reasoning_tokens") or uncounted
+    return Usage(read, written + uncounted, cached, reasoning)
+
+
+class _ThinkTags:
+    """Parts the reasoning that some servers leave at the start of the text, between tags."""
+
+    def __init__(self, write: Callable[[str], None], think: Callable[[str], None]) -> None:
+        self.feed: Callable[[str], None] = self._at_start
+        self.thought: list[str] = []
+        self._write, self._think = write, think
+        self._held = ""
+        self._closing = ""
+
+    def flush(self) -> None:
+        held, self._held = self._held, ""
+        (self._add_thought if self._closing else self._write)(held)
+
+    def _at_start(self, text: str) -> None:
+        self._held += text
+        start = self._held.lstrip()
+        if opening := next((tag for tag in _TAGS if start.startswith(tag)), None):
+            self._held, self._closing, self.feed = "", _TAGS[opening], self._inside
+            self.feed(start.removeprefix(opening))
+        elif not any(tag.startswith(start) for tag in _TAGS):
+            self.feed = self._write
+            self.flush()
+
+    def _inside(self, text: str) -> None:
+        thought, closed, rest = (self._held + text).partition(self._closing)
+        # The closing tag may be cut across chunks.
+        cut = thought.rfind("<")
+        if closed or cut < 0 or not self._closing.startswith(thought[cut:]):
+            cut = len(thought)
+        self._add_thought(thought[:cut])
+        self._held = thought[cut:]
+        if closed:
+            self.feed = self._after
+            self.feed(rest)
+
+    def _after(self, text: str) -> None:
+        if text := text.lstrip():
+            self.feed = self._write
+            self.feed(text)
+
+    def _add_thought(self, text: str) -> None:
+        self.thought.append(text)
+        self._think(text)

@@ -1,0 +1,139 @@
+"""A model behind an HTTP API that streams server-sent events.
+
+Servers that claim the same API differ in what they refuse. Each such difference is a `Quirk`. It
+is expected from the server's address and the model's name, or else learnt from a refusal, upon
+which the request is mended and sent again at once.
+"""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from turnkeeper.plugin import Attachment, Completion, Request, Tool, Turn
+from turnkeeper.plugin.models.identity import ModelId
+from turnkeeper.plugin.models.refusals import Refusal, redacted
+from turnkeeper.plugin.models.reply import Json, Reply
+from turnkeeper.plugin.models.schemas import acceptable_tools, report_left_out
+from turnkeeper.plugin.models.settings import Key, ModelSettings
+from turnkeeper.plugin.models.transport import Endpoint, traced
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quirk:
+    """Its patterns are regular expressions, searched for in lower-case text."""
+
+    complaint: str | None = None
+    """Found in the error of a server that has this quirk."""
+    expected: str | None = None
+    """Found in "URL MODEL" of the servers that are known to have it."""
+    lasting: bool = True
+    """False if it is about one request, and says nothing of the next."""
+
+
+class HttpModel(ABC):
+    """A `Model`. Its `key` is read anew for each request."""
+
+    path: ClassVar[str]
+    quirks: ClassVar[tuple[Quirk, ...]] = ()
+
+    def __init__(self, settings: ModelSettings, key: Key) -> None:
+        self.settings = settings
+        self.context_window = settings.context_window
+        self._key = key
+        self._endpoint = Endpoint(settings.base_url, self.path)
+        self.id = ModelId(
+            api=self.path,
+            server=self._endpoint.server,
+            name=settings.model,
+            key_variable=key.variable,
+        )
+        about = f"{settings.base_url} {settings.model}".lower()
+        self._quirks = {q for q in self.quirks if _found(q.expected, about)}
+        self._refused_schemas: dict[str, Json] = {}
+
+    @abstractmethod
+    def body(self, request: Request, quirks: Set[Quirk]) -> Json:
+        """The request's JSON. A field whose value is None is left out."""
+
+    @abstractmethod
+    def reply(self, turn: Turn, request: Request) -> Reply:
+        """A reader for the events that answer `request`."""
+
+    def headers(self, key: str | None) -> Mapping[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def reads(self, file: Attachment) -> bool:
+        return self.settings.images or not file.is_image
+
+    async def complete(self, turn: Turn, request: Request) -> Completion:
+        key, reply = self._key.read(), self.reply(turn, request)
+        async with reply.calling():
+            with traced(self.id.name, reply):
+                try:
+                    await self._send_until_accepted(turn, request, reply, key)
+                except Refusal as refusal:
+                    if refusal.error.get("code") != "tool_use_failed":
+                        raise refusal.classify(self._endpoint.shown, self.id.name, key) from None
+                    _take_rejected_call(reply, refusal, key)
+        return await reply.completion()
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    async def _send_until_accepted(
+        self, turn: Turn, request: Request, reply: Reply, key: str | None
+    ) -> None:
+        """Each refusal that is mended removes a tool or adds a quirk, so this ends."""
+        offered = acceptable_tools(request.tools)
+        tools = [tool for tool in offered if self._refused_schemas.get(tool.name) != tool.schema]
+        quirks, left_out = set(self._quirks), list[tuple[Tool, str]]()
+        while True:
+            body = self.body(replace(request, tools=tools), quirks)
+            try:
+                await self._endpoint.stream(body, self.headers(key), reply, turn.alive, key)
+                break
+            except Refusal as refusal:
+                if reply.has_begun or refusal.status not in (400, 404, 422, 500):
+                    raise
+                words = f"{refusal.words} {json.dumps(refusal.error).lower()}"
+                if tool := _blamed(tools, words):
+                    tools.remove(tool)
+                    left_out.append((tool, redacted(refusal.message, key)))
+                    continue
+                quirks |= {quirk for quirk in self.quirks if _found(quirk.complaint, words)}
+                if self.body(replace(request, tools=tools), quirks) == body:
+                    raise
+        # Kept only now that it has helped, since an error may quote what a person wrote.
+        self._quirks |= {quirk for quirk in quirks if quirk.lasting}
+        for tool, cause in left_out:
+            self._refused_schemas[tool.name] = tool.schema
+            report_left_out(tool.name, f"{self.id.name} refuses its schema: {cause}")
+
+
+def _found(pattern: str | None, text: str) -> bool:
+    return bool(pattern and re.search(pattern, text))
+
+
+def _blamed(tools: list[Tool], words: str) -> Tool | None:
+    """The tool whose schema an error is about."""
+    if not re.search("schema|parameters", words) or "tool_use_failed" in words:
+        return None
+    if named := re.search(r"schema for (?:function|tool) ['\"`]?([\w-]+)", words):
+        return next((tool for tool in tools if tool.name.lower() == named[1]), None)
+    found = re.search(r"function_declarations\[(\d+)", words) or re.search(
+        r"tools[.\[](\d+)", words
+    )
+    return tools[int(found[1])] if found and int(found[1]) < len(tools) else None
+
+
+def _take_rejected_call(reply: Reply, refusal: Refusal, key: str | None) -> None:
+    """Groq checks its model's calls itself. What it turns down is a bad call like any other."""
+    wrote = str(refusal.error.get("failed_generation") or "")
+    named = re.search(r'(?:"name"\s*:\s*"|<function=)([\w.-]+)', wrote)
+    call = reply.begin_call(name=named[1] if named else "unknown")
+    call.arguments = wrote
+    call.rejection = f"Not run: the provider rejected this call: {redacted(refusal.message, key)}."
+    reply.stop = "tool_calls"
