@@ -1,16 +1,28 @@
 import asyncio
 import os
+import re
 import signal
 import socket
+import tomllib
 
 import pytest
 
+from tests.docs import ledger
 from tests.support.command_line import finish
 from tests.support.models import call, drop, hang, hold, http_error, say
 from tests.support.processes import all_end, descendants
+from turnkeeper.core.limits import Limits
+from turnkeeper.journal.database import open_journal
+from turnkeeper.snapshots.build import build_snapshot
+from turnkeeper.snapshots.publish import Draft, publish
 from turnkeeper.workers.cli.agents import starter_agents
 
 pytestmark = pytest.mark.slow
+
+HUB = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_CERT_"))}
+[STARTER] = [agent["plugins"] for agent in tomllib.loads(ledger.STARTER.text)["agents"].values()]
+OLD_STARTER = {"agent-loop": {}, "compaction": {}, "local": {}}
+HOSTED = {"agent-loop": {}, "openai": {"model": "m"}}
 
 GUARDED = '''
 def apply(ctx, config):
@@ -19,6 +31,12 @@ def apply(ctx, config):
         """Launch something."""
         return f"launched {what}"
 '''
+
+
+@pytest.fixture
+async def journal(tenant):
+    async with open_journal(tenant.database, Limits()) as journal:
+        yield journal
 
 
 def on(model, name="m"):
@@ -34,10 +52,7 @@ def with_guarded_tool(cli, model):
 
 
 async def test_with_no_setup_the_starter_answers_and_a_key_lying_about_is_not_used(cli):
-    hub = {
-        name: os.environ[name] for name in ("HF_ENDPOINT", "SSL_CERT_FILE") if name in os.environ
-    }
-    chat = await cli.start("chat", env=hub | {"OPENAI_API_KEY": "sk-not-to-be-used"})
+    chat = await cli.start("chat", env=HUB | {"OPENAI_API_KEY": "sk-not-to-be-used"})
     chat.stdin.write(b"What is the capital of France? Answer in one sentence.\n")
     answer = await chat.stdout.readline()
     children = descendants(chat.pid)
@@ -45,10 +60,28 @@ async def test_with_no_setup_the_starter_answers_and_a_key_lying_about_is_not_us
     result = await finish(chat)
 
     assert result.status == 0, result
-    assert len(answer.split()) >= 1
+    assert b"Paris" in answer
     assert "starter model" in result.err
     assert "--model" in result.err
     await all_end(children)
+
+
+async def test_with_no_key_a_real_model_calls_the_quickstarts_tool(external, journal):
+    for step in ledger.STARTER, ledger.DICE, ledger.DICE_TABLE:
+        (path := external.folder / step.to).parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            file.write(step.text)
+    [question] = re.findall('"(.+)"', ledger.ROLL.text)
+    result = await external.run("chat", input=question.encode(), env=HUB)
+
+    assert result.status == 0, result
+    [(name, sides, rolled)] = await journal.fetch(
+        "SELECT name, arguments ->> 'sides', result FROM calls"
+    )
+    assert (name, sides) == ("roll", "20")
+    [number] = re.findall(r"\d+", rolled)
+    # The question's own number would prove nothing.
+    assert number in re.findall(r"\d+(?!\d|.side)", result.out), (rolled, result.out)
 
 
 async def test_another_model_takes_over_the_transcript_of_a_home(cli, model):
@@ -76,8 +109,24 @@ async def test_a_chat_with_no_configuration_outgrows_the_context_and_keeps_answe
     assert "Noted." in model.requests[-1].messages[0][1]
 
 
-async def test_the_starter_compacts_its_history_too():
-    [starter] = (await starter_agents()).values()
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ([], STARTER),
+        ([HOSTED, OLD_STARTER | {"local": {"model": "me/mine"}}], STARTER),
+        ([OLD_STARTER], OLD_STARTER),
+        ([OLD_STARTER, HOSTED], OLD_STARTER),
+        ([OLD_STARTER, OLD_STARTER | {"local": {"model": STARTER["local"]["model"]}}], STARTER),
+    ],
+)
+async def test_a_home_keeps_the_starter_that_it_had_and_others_get_the_quickstarts(
+    journal, tmp_path, history, expected
+):
+    for plugins in history:
+        await publish(journal, {"default": Draft(build_snapshot(plugins, tmp_path))})
+    [starter] = (await starter_agents(journal)).values()
+
+    assert starter.snapshot.digest == build_snapshot(expected, tmp_path).digest
     assert "compaction" in {plugin.name for plugin in starter.snapshot.plugins}
 
 

@@ -10,6 +10,7 @@ import tomli_w
 import yaml
 
 from tests.deployment.compose import ROOT, SECRETS, Fleet, compose_config, compose_services, option
+from tests.docs.manual import text_of
 from tests.gateway.support import ALICE, connect, post, settled
 from tests.support.models import call, hang, hold, say
 from tests.support.plugins import write_files
@@ -18,7 +19,7 @@ from turnkeeper.core.limits import Limits
 from turnkeeper.core.wire import Role
 from turnkeeper.programs import clean_environment
 from turnkeeper.snapshots.publish import prove
-from turnkeeper.workers.cli.agents import configured_agents
+from turnkeeper.workers.cli.agents import STARTER, configured_agents
 from turnkeeper.workers.config import load_config
 from turnkeeper.workers.embedded import embedded_servers
 from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
@@ -26,6 +27,7 @@ from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
 pytestmark = pytest.mark.slow
 
 SERVING = ["gateway", *Role]
+HOSTED = re.compile(r"\b(?:(?:gpt|claude|gemini|deepseek|kimi|grok|mistral|glm)-\w+|o\d\b)", re.I)
 ADDER = """
     def apply(ctx, config):
         @ctx.tool()
@@ -66,10 +68,21 @@ async def test_no_secret_has_a_default(secret):
     assert f"{secret} is missing a value: set it in .env" in result.err
 
 
-async def test_the_sample_agent_loads():
-    drafts = await configured_agents(load_config(ROOT / "deploy/config/turnkeeper.toml"))
+async def test_the_sample_agent_loads_and_its_model_is_one_that_no_maker_can_shut_down():
+    config = load_config(ROOT / "deploy/config/turnkeeper.toml")
+    drafts = await configured_agents(config)
 
     await prove(drafts["default"].snapshot)
+    assert config.agents["default"].plugins["local"] == STARTER
+
+
+def test_no_hosted_models_name_is_offered_by_the_deployment_or_the_command_line():
+    files = [ROOT / "docker-compose.yml", ROOT / "Dockerfile", *ROOT.glob("deploy/*/*.toml")]
+    files += ROOT.glob("workers/cli/*.py")
+    texts = {file.name: file.read_text() for file in files} | {"manual": text_of("deployment.md")}
+
+    assert {"turnkeeper.toml", "app.py"} <= texts.keys()
+    assert not {name: found for name, text in texts.items() if (found := HOSTED.findall(text))}
 
 
 def test_temporal_gets_fairness_and_only_settings_that_the_embedded_server_runs_with():

@@ -30,7 +30,12 @@ class Run(Example):
     swap: dict[str, str] = field(default_factory=dict)
 
 
-MODEL = Write("quickstart.md", "agent-loop", to="turnkeeper.toml")
+MODEL = Write("quickstart.md", "base_url", to="turnkeeper.toml")
+STARTER = Write("quickstart.md", "local =", to="turnkeeper.toml")
+"""The walk takes MODEL in its place. tests/cli/test_chat.py gives the tool to the real starter."""
+DICE = Write("quickstart.md", "def roll", to="plugins/dice/plugin.py")
+DICE_TABLE = Write("quickstart.md", "plugins.dice", to="turnkeeper.toml")
+ROLL = Run("quickstart.md", "turnkeeper publish", shows=r"published.*You rolled \d+\.")
 CORS = Example("browser.md", "TURNKEEPER_CORS_ORIGINS")
 UP = Example("quickstart.md", "turnkeeper up")
 API = Example("http.md", "ALICE=")
@@ -54,9 +59,9 @@ CODERS_SNAPSHOT = """$(curl -H "$AUTH" "$ALICE/messages/m2" | jq -r '.turns[0].s
 WALK = [
     Run("quickstart.md", "Name a colour", shows=r"echo: Name a colour\."),
     Run("quickstart.md", "My name is Bob", shows=r"echo: What is my name\?"),
-    Write("quickstart.md", "def roll", to="plugins/dice/plugin.py"),
-    Write("quickstart.md", "plugins.dice", to="turnkeeper.toml"),
-    Run("quickstart.md", "turnkeeper publish", shows=r"published.*It shows \d+\."),
+    DICE,
+    DICE_TABLE,
+    ROLL,
     Run("cli.md", "printf", shows="colour.*echo: And another", swap={".txt": ".txt; cat *.txt"}),
     Run(
         "publishing.md", "turnkeeper publish", shows=r"coder +\w+ +published", given=(SECOND_AGENT,)

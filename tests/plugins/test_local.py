@@ -1,4 +1,4 @@
-"""The `local` plugin, with the real llama.cpp and the real starter model."""
+"""The `local` plugin, with the real llama.cpp and the smallest real model, which is its default."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from tests.support.hub import Hub
 from tests.support.processes import all_end, descendants, python_running, until
 from turnkeeper.core.errors import UnfitSnapshot
 from turnkeeper.plugin import MODEL, ContextOverflow, StepError, Unavailable, cache_dir
-from turnkeeper.plugins.local.plugin import STARTER
+from turnkeeper.plugins.local.plugin import DEFAULT_MODEL, Settings
 from turnkeeper.plugins.local.weights import find_weights
 from turnkeeper.testing import Chat
 from turnkeeper.testing.memory import MemoryTurn
@@ -38,18 +38,18 @@ def address_of(server):
 
 
 @pytest.fixture(scope="module")
-def starter(tmp_path_factory):
-    return asyncio.run(find_weights(STARTER, tmp_path_factory.mktemp("logs"), print))
+def weights(tmp_path_factory):
+    return asyncio.run(find_weights(DEFAULT_MODEL, tmp_path_factory.mktemp("logs"), print))
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch, starter):
+def hub(tmp_path, monkeypatch, weights):
     """A hub of our own, and a cache that has the programs but no model."""
     (tmp_path / "cache").mkdir()
     (cache_dir() / "programs").mkdir(exist_ok=True)
     (tmp_path / "cache/programs").symlink_to(cache_dir() / "programs")
     with Hub() as hub:
-        hub.repositories["me/small-GGUF"] = {"small-F16.gguf": None, "small-Q8_0.gguf": starter}
+        hub.repositories["me/small-GGUF"] = {"small-F16.gguf": None, "small-Q8_0.gguf": weights}
         monkeypatch.setenv("TURNKEEPER_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
@@ -57,7 +57,7 @@ def hub(tmp_path, monkeypatch, starter):
         yield hub
 
 
-async def test_the_starter_answers_with_no_key_and_leaves_no_process():
+async def test_a_model_answers_with_no_key_and_leaves_no_process():
     async with local() as chat:
         reply = await chat.send(QUESTION)
         server = identify(llama_server().pid)
@@ -65,6 +65,10 @@ async def test_the_starter_answers_with_no_key_and_leaves_no_process():
     assert reply.streamed == reply.text
     assert reply.usage.output_tokens > 0
     await all_end([server])
+
+
+def test_a_file_that_names_no_model_keeps_that_of_the_first_release():
+    assert Settings().model == "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 async def test_the_server_is_on_loopback_and_wants_its_key():
@@ -96,7 +100,7 @@ async def test_a_server_that_dies_is_a_brief_failure_and_starts_again():
         assert llama_server().pid != first.pid
 
 
-async def test_the_server_ends_with_a_killed_worker(starter):
+async def test_the_server_ends_with_a_killed_worker(weights):
     script = """
 import asyncio
 from turnkeeper.testing import Chat
@@ -128,7 +132,7 @@ async def test_a_prompt_beyond_the_window_is_an_overflow():
             await chat.send("word " * 600)
 
 
-async def test_the_starter_answers_an_agent_that_has_tools():
+async def test_a_model_that_knows_no_tools_answers_an_agent_that_has_some():
     def setup(ctx):
         @ctx.tool()
         def note(text: str) -> str:
@@ -200,8 +204,8 @@ async def test_a_model_that_cannot_be_converted_is_refused_before_its_weights_do
     assert hub.downloads == ["config.json"]
 
 
-async def test_a_file_is_served_from_any_path(starter, tmp_path):
-    (path := tmp_path / "my $model, 1.gguf").symlink_to(starter)
+async def test_a_file_is_served_from_any_path(weights, tmp_path):
+    (path := tmp_path / "my $model, 1.gguf").symlink_to(weights)
     async with local(model=str(path)) as chat:
         assert "Paris" in (await chat.send(QUESTION)).text
 
@@ -210,10 +214,10 @@ async def test_a_file_is_served_from_any_path(starter, tmp_path):
     ("length", "fault"),
     [(None, "No such file"), (0, "not a GGUF file"), (4_000_000, "cannot load .*incomplete")],
 )
-async def test_a_bad_file_is_one_line(starter, tmp_path, length, fault):
+async def test_a_bad_file_is_one_line(weights, tmp_path, length, fault):
     path = tmp_path / "bad.gguf"
     if length is not None:
-        with starter.open("rb") as whole:
+        with weights.open("rb") as whole:
             path.write_bytes(whole.read(length))
     async with local(model=str(path)) as chat:
         with pytest.raises(StepError, match=fault) as caught:

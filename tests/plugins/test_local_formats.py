@@ -27,6 +27,23 @@ TOKENIZER = {
     "pre_tokenizer": {"type": "ByteLevel"},
     "model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]},
 }
+GRANITE = {
+    "model_type": "granitemoehybrid",
+    "layer_types": ["attention"],
+    "num_local_experts": 0,
+    "position_embedding_type": "rope",
+    "shared_intermediate_size": 16,
+    "attention_multiplier": 0.125,
+    "embedding_multiplier": 12,
+    "residual_multiplier": 0.25,
+    "logits_scaling": 4,
+}
+GRANITE_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+STAGES = [{"type": "Split", "pattern": {"Regex": GRANITE_WORDS}}, {"type": "ByteLevel"}]
+AS_GRANITE = {"config": GRANITE, "tokenizer": {"pre_tokenizer": {"pretokenizers": STAGES}}}
 QUERY = np.repeat(np.arange(32, dtype=np.float32), 32).reshape(32, 32)
 
 
@@ -58,14 +75,16 @@ def test_pickled_weights_are_refused():
         choose_safetensors(["config.json", "pytorch_model.bin"])
 
 
-def checkpoint(folder, dtype="F32", config=(), tokenizer=(), template="{{ messages }}"):
+def checkpoint(
+    folder, dtype="F32", config=(), tokenizer=(), template="{{ messages }}", part="self_attn.q_proj"
+):
     data = {
         "F32": QUERY.tobytes(),
         "F16": QUERY.astype("<f2").tobytes(),
         "BF16": QUERY.view("<u2")[:, 1::2].tobytes(),
     }[dtype]
     tensor = {"dtype": dtype, "shape": QUERY.shape, "data_offsets": [0, len(data)]}
-    header = json.dumps({"model.layers.0.self_attn.q_proj.weight": tensor}).encode()
+    header = json.dumps({f"model.layers.0.{part}.weight": tensor}).encode()
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + data)
     (folder / "config.json").write_text(json.dumps(CONFIG | dict(config)))
     (folder / "tokenizer.json").write_text(json.dumps(TOKENIZER | dict(tokenizer)))
@@ -98,9 +117,42 @@ def test_llama_3_scaling_slows_only_the_long_waves(tmp_path):
     assert 1 < divisors[2] < 8
 
 
+@pytest.mark.parametrize("dtype", ["F32", "BF16"])
+@pytest.mark.parametrize(
+    ("part", "name", "rows"),
+    [
+        ("shared_mlp.input_linear", "ffn_gate", range(16)),
+        ("shared_mlp.input_linear", "ffn_up", range(16, 32)),
+        ("shared_mlp.output_linear", "ffn_down", range(32)),
+    ],
+)
+def test_granites_feed_forward_rows_go_to_gate_up_and_down(tmp_path, dtype, part, name, rows):
+    values = converted(tmp_path, f"blk.0.{name}.weight", dtype=dtype, part=part, **AS_GRANITE)
+    assert values.round().tolist() == QUERY[rows].tolist()
+
+
+def test_granite_keeps_its_scales_its_width_and_its_way_to_split_text(tmp_path):
+    checkpoint(tmp_path, **AS_GRANITE).write(tmp_path / "out.gguf")
+    fields = gguf.GGUFReader(tmp_path / "out.gguf").fields
+    expected = {
+        "general.architecture": "granite",
+        "tokenizer.ggml.pre": "dbrx",
+        "granite.feed_forward_length": 16,
+        "granite.attention.scale": 0.125,
+        "granite.embedding_scale": 12,
+        "granite.residual_scale": 0.25,
+        "granite.logit_scale": 4,
+    }
+    assert {name: fields[name].contents() for name in expected} == expected
+
+
 @pytest.mark.parametrize(
     ("options", "fault"),
     [
+        ({"config": GRANITE | {"layer_types": ["mamba", "attention"]}}, "Mamba layers"),
+        ({"config": GRANITE | {"num_local_experts": 64}}, "experts"),
+        ({"config": GRANITE | {"position_embedding_type": "nope"}}, "no positions"),
+        ({"config": GRANITE}, "kind of tokenizer"),
         ({"config": {"rope_scaling": {"type": "yarn"}}}, "yarn position scaling"),
         ({"config": {"quantization_config": {"bits": 4}}}, "quantised"),
         ({"tokenizer": {"pre_tokenizer": {"type": "Metaspace"}}}, "kind of tokenizer"),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,24 @@ from turnkeeper.core.errors import ConfigError, TurnkeeperError, UnfitSnapshot
 from turnkeeper.core.inputs import DEFAULT_AGENT
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.text import one_line
-from turnkeeper.journal.agents import published_agents
+from turnkeeper.journal.agents import histories, published_agents
 from turnkeeper.journal.database import Journal
 from turnkeeper.plugin import MODEL, PREPARE, REACT, StepError
 from turnkeeper.snapshots.agent import MissingService
 from turnkeeper.snapshots.build import build_snapshot, built_in_plugins
 from turnkeeper.snapshots.library import Library
 from turnkeeper.snapshots.publish import Draft, prove
+from turnkeeper.snapshots.store import fetch_snapshot
 from turnkeeper.workers.config import Config
 
 LOOP = "agent-loop"
 LOOPS = (LOOP, "codex")
 PROVIDERS = ("openai", "anthropic", "local")
+
+STARTER: Mapping[str, Any] = {"model": "ibm-granite/granite-4.0-350m", "temperature": 0}
+"""Settings of `local`. A model this small goes astray when it samples."""
+_STARTERS: Mapping[str | None, Mapping[str, Any]] = {STARTER["model"]: STARTER, None: {}}
+"""Each release's starter, by the model that it names. That of 0.1.0 named none."""
 
 _PLAIN: Mapping[str, Any] = {LOOP: {}, "compaction": {}}
 """An agent that nobody configured, less its model. Its chat may outgrow any context."""
@@ -35,8 +42,9 @@ async def configured_agents(config: Config) -> dict[str, Draft]:
     }
 
 
-async def starter_agents() -> dict[str, Draft]:
-    return {DEFAULT_AGENT: await _draft("The starter", {**_PLAIN, "local": {}}, Config())}
+async def starter_agents(journal: Journal) -> dict[str, Draft]:
+    plugins = {**_PLAIN, "local": await _starter_of(journal)}
+    return {DEFAULT_AGENT: await _draft("The starter", plugins, Config())}
 
 
 async def agent_with_model(model: Mapping[str, Any], config: Config, like: str) -> Draft:
@@ -86,6 +94,16 @@ async def prepare(library: Library, name: str, digest: str) -> None:
             ours = isinstance(error, StepError | TurnkeeperError)
             cause = one_line(str(error) if ours else repr(error), 600)
             raise TurnkeeperError(f'The agent "{name}" cannot start: {cause}') from error
+
+
+async def _starter_of(journal: Journal) -> Mapping[str, Any]:
+    """The one that the home had last, so that an upgrade downloads nothing and changes no model."""
+    for entry in (await histories(journal)).get(DEFAULT_AGENT, ()):
+        with suppress(UnfitSnapshot):  # A damaged one is about to be replaced.
+            for plugin in (await fetch_snapshot(journal, entry.base)).plugins:
+                if plugin.name == "local" and plugin.settings.get("model") in _STARTERS:
+                    return _STARTERS[plugin.settings.get("model")]
+    return STARTER
 
 
 async def _draft(

@@ -92,7 +92,7 @@ async def _publish(journal: Journal, wish: _Wish, *, own_database: bool) -> str:
         drafts.setdefault(name, wish.with_model)
     elif not taken and name == DEFAULT_AGENT:
         tell(STARTER)
-        drafts = await agents.starter_agents()
+        drafts = await agents.starter_agents(journal)
     await publish_at_start(journal, drafts)
     return name
 

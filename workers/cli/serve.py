@@ -127,7 +127,7 @@ async def up(
         own = embedded.database is not None
         if not drafts and not await agents.belongs_to_others(engine.journal, own_database=own):
             service.tell(STARTER)
-            drafts = await agents.starter_agents()
+            drafts = await agents.starter_agents(engine.journal)
         await publish_at_start(engine.journal, drafts)
         if workers:
             hosts = {None, host}

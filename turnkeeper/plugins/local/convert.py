@@ -1,7 +1,9 @@
-"""Turns a Llama-architecture safetensors checkpoint into a GGUF file with 8-bit weights."""
+"""Turns a Llama or Granite safetensors checkpoint into a GGUF file with 8-bit weights."""
 
 import json
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from .catalog import Refused
 
 Floats = NDArray[np.float32]
+Splitters = Mapping[tuple[str, ...], str]
 
 _INSTEAD = "Name a repository with GGUF files instead; most models have one, ending in -GGUF"
 
@@ -23,11 +26,12 @@ _LLAMA_3_WORDS = (
 
 # llama.cpp has its ways of splitting text built in, by name. A wrong one would give a model that
 # runs but writes badly, so any other is refused.
-_SPLITTERS = {
+_SPLITTERS: Splitters = {
     ("ByteLevel",): "gpt-2",
     ("Digits", "ByteLevel"): "smollm",
     (_LLAMA_3_WORDS, "ByteLevel"): "llama-bpe",
 }
+_GRANITE_SPLITTERS: Splitters = {(_LLAMA_3_WORDS, "ByteLevel"): "dbrx"}
 
 
 class Checkpoint:
@@ -36,17 +40,17 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._config = config = json.loads((folder / "config.json").read_bytes())
-        if (family := config.get("model_type", "unknown")) != "llama":
-            raise Refused(f"only Llama models are converted, and its type is {family}. {_INSTEAD}")
+        self._granite = _is_granite(config)
         self._rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
         self._rope_type = self._rope.get("rope_type") or self._rope.get("type") or "default"
         if self._rope_type not in ("default", "llama3"):
             raise Refused(f"its {self._rope_type} position scaling is not converted. {_INSTEAD}")
         if config.get("quantization_config") or config.get("hidden_act", "silu") != "silu":
-            raise Refused(f"it is a quantised or altered Llama. {_INSTEAD}")
+            raise Refused(f"it is a quantised or altered model. {_INSTEAD}")
         tokenizer = folder / "tokenizer.json"
         self._tokenizer = json.loads(tokenizer.read_bytes()) if tokenizer.exists() else {}
-        self._splitter = _splitter(self._tokenizer)
+        splitters = _GRANITE_SPLITTERS if self._granite else _SPLITTERS
+        self._splitter = _splitter(self._tokenizer, splitters)
         self._special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=config["vocab_size"])
         if not self._special.chat_template:
             raise Refused("it has no chat template. Name its Instruct or Chat version")
@@ -57,7 +61,7 @@ class Checkpoint:
 
     def write(self, target: Path) -> None:
         """Convert one tensor at a time, so that the model need not fit in memory."""
-        writer = gguf.GGUFWriter(target, "llama")
+        writer = gguf.GGUFWriter(target, "granite" if self._granite else "llama")
         self._describe_shape(writer)
         self._describe_vocabulary(writer)
         computed = self._computed_tensors()
@@ -86,7 +90,8 @@ class Checkpoint:
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
-        writer.add_feed_forward_length(config["intermediate_size"])
+        width = "shared_intermediate_size" if self._granite else "intermediate_size"
+        writer.add_feed_forward_length(config[width])
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
         writer.add_head_count(self._heads)
         writer.add_head_count_kv(self._key_heads)
@@ -94,6 +99,11 @@ class Checkpoint:
         writer.add_value_length(self._head_size)
         writer.add_rope_dimension_count(self._head_size)
         writer.add_rope_freq_base(self._theta)
+        if self._granite:
+            writer.add_attention_scale(config["attention_multiplier"])
+            writer.add_embedding_scale(config["embedding_multiplier"])
+            writer.add_residual_scale(config["residual_multiplier"])
+            writer.add_logit_scale(config["logits_scaling"])
 
     def _describe_vocabulary(self, writer: gguf.GGUFWriter) -> None:
         kinds = gguf.TokenType
@@ -115,7 +125,7 @@ class Checkpoint:
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self._config["num_hidden_layers"])
         found = {}
         for file in sorted(self._folder.glob("*.safetensors")):
-            for name, tensor in SafetensorsLocal(file).tensors.items():
+            for name, tensor in _as_llama(SafetensorsLocal(file).tensors).items():
                 if name.endswith(".inv_freq"):  # derived from the configuration
                     continue
                 known = names.get_name(name, try_suffixes=(".weight", ".bias"))
@@ -144,13 +154,49 @@ class Checkpoint:
         return values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
 
 
-def _splitter(tokenizer: dict[str, Any]) -> str:
+def _is_granite(config: dict[str, Any]) -> bool:
+    """Whether it is Granite 4 rather than Llama. Anything else is refused."""
+    family = config.get("model_type", "unknown")
+    if family == "llama":
+        return False
+    if family != "granitemoehybrid":
+        raise Refused(
+            f"only Llama and Granite 4 models are converted, and its type is {family}. {_INSTEAD}"
+        )
+    # Without what the type's name promises, it is a Llama with four scales.
+    if (
+        set(config.get("layer_types") or ()) != {"attention"}
+        or config.get("num_local_experts")
+        or config.get("position_embedding_type") != "rope"
+    ):
+        raise Refused(f"it is a Granite with Mamba layers, experts or no positions. {_INSTEAD}")
+    return True
+
+
+def _as_llama(tensors: dict[str, LocalTensor]) -> dict[str, LocalTensor]:
+    """Granite has its own names for a layer's feed-forward part, and stacks two of its matrices."""
+    found = {}
+    for name, tensor in tensors.items():
+        if "shared_mlp.input_linear" not in name:
+            found[name.replace("shared_mlp.output_linear", "mlp.down_proj")] = tensor
+            continue
+        shape, whole = (tensor.shape[0] // 2, *tensor.shape[1:]), tensor.data_range
+        size = whole.size // 2
+        for index, part in enumerate(("mlp.gate_proj", "mlp.up_proj")):
+            half = replace(whole, offset=whole.offset + index * size, size=size)
+            found[name.replace("shared_mlp.input_linear", part)] = replace(
+                tensor, shape=shape, data_range=half
+            )
+    return found
+
+
+def _splitter(tokenizer: dict[str, Any], splitters: Splitters) -> str:
     whole = tokenizer.get("pre_tokenizer") or {}
     stages = whole.get("pretokenizers", [whole])
     shape = tuple(stage.get("pattern", {}).get("Regex") or stage.get("type") for stage in stages)
-    if tokenizer.get("model", {}).get("type") != "BPE" or shape not in _SPLITTERS:
+    if tokenizer.get("model", {}).get("type") != "BPE" or shape not in splitters:
         raise Refused(f"its kind of tokenizer is not converted. {_INSTEAD}")
-    return _SPLITTERS[shape]
+    return splitters[shape]
 
 
 def _storage(shape: tuple[int, ...]) -> gguf.GGMLQuantizationType:

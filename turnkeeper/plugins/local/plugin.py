@@ -10,11 +10,12 @@ from .model import LocalModel
 from .server import Options
 from .weights import check_name
 
-STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Files that name no model rely on this one, so it stays when the starter changes.
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Settings(BaseModel):
-    model: str = STARTER
+    model: str = DEFAULT_MODEL
     context_window: int = Field(default=8192, ge=256, le=2**21)
     parallel: int = Field(default=2, ge=1, le=64)
     threads: int | None = Field(default=None, ge=1, le=512)
