@@ -58,7 +58,7 @@ CODERS_SNAPSHOT = """$(curl -H "$AUTH" "$ALICE/messages/m2" | jq -r '.turns[0].s
 
 WALK = [
     Run("quickstart.md", "Name a colour", shows=r"echo: Name a colour\."),
-    Run("quickstart.md", "My name is Bob", shows=r"echo: What is my name\?"),
+    Run("quickstart.md", "import Client", shows="echo: What is the capital of France"),
     DICE,
     DICE_TABLE,
     ROLL,
