@@ -57,7 +57,7 @@ def test_a_limit_that_makes_no_sense_is_named(values):
     assert complaint(Limits, values).startswith(f"top.{next(iter(values))}")
 
 
-def test_the_default_quota_backoff_starts_at_a_minute_and_spans_about_six_hours():
+def test_the_default_quota_backoff_starts_at_a_minute_and_outlasts_a_week():
     backoff = parse_settings(Limits, {}).quota_backoff
     assert backoff[:3] == (60, 120, 240)
-    assert round(sum(backoff) / 3_600) == 6
+    assert sum(backoff) > 7 * 86_400

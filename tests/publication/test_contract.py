@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import turnkeeper.plugin
+import turnkeeper.plugin.models
 import turnkeeper.testing
 from tests.support.plugins import SHOUT, snapshot_of
 from turnkeeper.core.errors import UnfitSnapshot
@@ -157,7 +157,8 @@ def test_the_engine_knows_no_plugin_by_name():
     """Prose may use a word such as "local". No string or identifier may be a plugin's name."""
     names = {*built_in_plugins(), *(name.replace("-", "_") for name in built_in_plugins())}
     names |= {"plugin_install", "plugin_revert"}
-    anywhere = re.compile("|".join(rf"\b{name}\b" for name in names - {"local"}), re.IGNORECASE)
+    rare = names - {"local", "fallback"}
+    anywhere = re.compile("|".join(rf"\b{name}\b" for name in rare), re.IGNORECASE)
     folders = ["turnkeeper/core", "turnkeeper/journal", "turnkeeper/snapshots"]
     for folder in *folders, "workflows", "activities":
         files = [*(ROOT / folder).rglob("*.py"), *(ROOT / folder).rglob("*.sql")]
@@ -181,6 +182,12 @@ def test_the_public_names_change_only_on_purpose():
         *("ContextOverflow", "QuotaExceeded", "StepError", "Unavailable"),
         *("Anchor", "NativeTurn", "ThreadMark", "Trajectory", "TrajectoryReader"),
         *("ProgramError", "Subprocess", "cache_dir", "clean_environment", "install_program"),
+        *("REFUSED", "ModelCall", "Reasoning", "ThreadPerCall", "files_read_by"),
+    }
+    assert set(turnkeeper.plugin.models.__all__) >= {
+        *("ChatCompletions", "ChatSettings", "HttpModel", "Json", "Key", "ModelId"),
+        *("ModelSettings", "PartialCall", "Quirk", "Refusal", "Reply"),
+        *("acceptable_tools", "data_url", "portable", "said", "user_parts"),
     }
 
 

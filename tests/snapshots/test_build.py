@@ -19,9 +19,10 @@ def build(base, **settings):
     return build_snapshot({"p": {"path": "p", **settings}}, base)
 
 
-def test_a_built_in_plugin_is_copied_with_the_files_that_it_links_to(base):
-    first, second = build_snapshot({"anthropic": {}, "openai": {}}, base).plugins
-    assert first.source["transport.py"] == second.source["transport.py"]
+def test_a_plugin_is_copied_with_the_files_that_it_links_to(base, tmp_path):
+    (tmp_path / "shared.py").write_text("SHARED = 1")
+    (base / "p/shared.py").symlink_to(tmp_path / "shared.py")
+    assert build(base).plugins[0].source["shared.py"] == b"SHARED = 1"
 
 
 def test_the_digest_does_not_depend_on_where_the_folder_lies(base, tmp_path):
