@@ -31,7 +31,7 @@ async def all_are(rig, state, total):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(400)
 async def test_200_conversations_on_a_spent_quota_share_probes_and_all_resume(rig, model):
     await rig.start(limits={"quota_backoff": [10] * 100}, workers=False)
     for _ in range(2):

@@ -184,3 +184,37 @@ async def test_a_system_prompt_that_can_never_fit_is_named_as_the_cause():
     async with chat_with(SmallModel(1000), {"persona": {"text": "word " * 2000}}) as chat:
         with pytest.raises(ContextOverflow, match="too small for the system prompt"):
             await chat.send("hello")
+
+
+class Cryptic(SmallModel):
+    """Says "too long" in words that nobody has listed."""
+
+    async def complete(self, turn, request):
+        try:
+            return await super().complete(turn, request)
+        except ContextOverflow:
+            raise StepError("E4711") from None
+
+
+async def test_an_unexplained_refusal_of_the_longest_prompt_is_met_with_compaction():
+    model = Cryptic(1000, declared=False)
+    async with chat_with(model) as chat:
+        for n in range(20):
+            assert (await chat.send(f"fact-{n} ".ljust(600, "x"))).text == "ok"
+    assert (model.overflows, len(facts(model.requests[-1]))) == (1, 20)
+
+
+async def test_an_unexplained_refusal_that_compaction_does_not_mend_costs_one_try():
+    model = SmallModel(10_000, "ok", "ok", *[StepError("E4711")] * 2, declared=False)
+    async with chat_with(model) as chat:
+        for _ in range(2):
+            await chat.send("x" * 2000)
+        with pytest.raises(StepError, match="E4711"):
+            await chat.send("three")
+        assert len(model.requests) == 4
+
+        model.script.append(StepError("E4711"))
+        with pytest.raises(StepError, match="E4711"):
+            await chat.send("no longer the longest")
+        await chat.send("y" * 8000)
+    assert (len(model.requests), model.requests[-1].entries[-1].text) == (6, "y" * 8000)

@@ -53,6 +53,7 @@ AGENTS = {
     "anthropic": {"agent-loop": {}, "anthropic": {"model": "m", "base_url": URL}} | TOOLS,
     "codex": {"codex": {"sandbox": "danger-full-access", "approval_policy": "never"}},
     "compaction": PLAIN | {"compaction": {"context_window": 1000}},
+    "fallback": PLAIN | TOOLS | {"fallback": {"models": ["openai"]}},
     "local": {"agent-loop": {}, "local": SMALL | {"context_window": 512}},
     "mcp": PLAIN | {"mcp": {"servers": {"sums": SUMS}}},
     "openai": PLAIN | TOOLS,

@@ -202,6 +202,7 @@ ABILITIES = {
     "anthropic": calls_a_tool,
     "codex": runs_a_command,
     "compaction": summarises,
+    "fallback": calls_a_tool,
     "local": answers_with_no_key,
     "mcp": calls_a_server,
     "openai": calls_a_tool,

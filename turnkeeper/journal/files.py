@@ -23,7 +23,8 @@ ATTACHED = """(
 
 _LOAD = """
     SELECT id, coalesce(a.data, f.data)
-    FROM unnest($1::text[]) AS id, split_part(id, '/', 1) AS key, split_part(id, '/', 2) AS part
+    FROM (SELECT id, split_part(id, '/', 1) AS key, split_part(id, '/', 2) AS part
+          FROM unnest($1::text[]) AS id) AS wanted
     LEFT JOIN attachments a ON a.message = key AND a.ordinal::text = part
     LEFT JOIN files f ON f.message = key AND f.digest = part"""
 

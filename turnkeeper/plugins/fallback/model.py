@@ -107,4 +107,5 @@ def _most_hopeful(errors: dict[str, StepError]) -> StepError:
     chosen = min(errors.values(), key=remoteness)
     if len(errors) > 1:
         chosen.message = " ".join(f"{name}: {error.message}" for name, error in errors.items())
+        chosen.args = (chosen.message,)
     return chosen
