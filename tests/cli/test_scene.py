@@ -36,6 +36,12 @@ def test_a_reset_takes_back_the_text_of_its_step_alone():
     assert live.splitlines()[0] == "sound"
 
 
+def test_reasoning_is_a_status_and_is_never_printed():
+    begun = ("received", "a", "Q"), ("started", "a", None), ("reasoning", "a", "secret")
+    assert play(*begun) == ("> Q", "Thinking… (Ctrl-C stops)")
+    assert play(*begun, ("delta", "a", "A")) == ("> Q", "A\nAnswering… (Ctrl-C stops)")
+
+
 def test_each_answer_stands_below_its_question():
     printed, live = play(
         ("received", "a", "Q1"),

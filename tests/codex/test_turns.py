@@ -34,6 +34,31 @@ async def test_text_and_activity_stream_and_the_answer_is_the_final_one(start, r
     assert wire.reads == 0
 
 
+async def test_cached_and_reasoning_tokens_count_under_the_model_that_served(
+    start, agent, rig, llm
+):
+    async def complete(request):
+        usage = {"input_tokens": 90, "output_tokens": 30, "total_tokens": 120}
+        usage["input_tokens_details"] = {"cached_tokens": 64}
+        usage["output_tokens_details"] = {"reasoning_tokens": 20}
+        request.event("response.completed", response={"id": "resp", "usage": usage})
+        request.writer.close()
+
+    async def reroute(request):
+        request.head(200, "text/event-stream", {"openai-model": "safer"})
+
+    await start(model="first")
+    llm.on("one", say("Done."), complete)
+    llm.on("three", reroute, say("Done."))
+    one = await rig.ask("one")
+    await rig.publish(agent(model="second"))
+    two, three = await rig.ask("two"), await rig.ask("three")
+
+    assert (one.model, one.turns[0].models) == ("first", {"first": Usage(90, 30, 64, 20)})
+    assert two.turns[0].models == {"second": Usage(10, 3)}
+    assert three.turns[0].models == {"safer": Usage(10, 3)}
+
+
 async def test_a_session_has_one_thread(start, rig, llm, wire):
     await start()
     await rig.ask("one")
@@ -44,7 +69,7 @@ async def test_a_session_has_one_thread(start, rig, llm, wire):
     first, same, other = (params["threadId"] for params in wire.sent("turn/start"))
     assert first == same != other
     assert "one" in llm.requests[1].texts() and "one" not in llm.requests[2].texts()
-    assert second.turns[0].usage == Usage(10, 3)
+    assert second.turns[0].models == {llm.requests[1].body["model"]: Usage(10, 3)}
     assert wire.reads == 0
 
 

@@ -30,6 +30,19 @@ GUARDED_TOOL = """
             "Launch it."
             return "launched"
 """
+PAGE = b"<script>alert(1)</script>"
+DRAWING_AGENT = f"""
+    from turnkeeper.plugin import REACT, Answer, Attachment, Usage
+
+    def apply(ctx, config):
+        async def react(turn):
+            turn.think("A page, then.")
+            turn.count(Usage(5, 2), model="painter")
+            page = Attachment('a"; 页/.html', "text/html", {PAGE!r})
+            return Answer("Here.", attachments=[page, Attachment("b", "x/y", bytes(range(256)))])
+
+        ctx.provide(REACT, react)
+"""
 
 
 def needs(program):

@@ -59,7 +59,7 @@ async def test_every_v1_route_needs_the_token(lone_api):
     for path, operations in paths.items():
         for method, operation in operations.items():
             response = await lone_api.request(
-                method, path.format(conversation="c", id="1", sender="s")
+                method, path.format(conversation="c", id="1", sender="s", index=0)
             )
             if path in ("/livez", "/readyz"):
                 assert (response.status_code, operation.get("security")) == (200, None)

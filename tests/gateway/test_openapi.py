@@ -10,7 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.support import EVENT_TYPES, GUARDED_TOOL, TOKEN, gateway, operation_at, post
+from tests.gateway.support import (
+    DRAWING_AGENT,
+    EVENT_TYPES,
+    GUARDED_TOOL,
+    TOKEN,
+    gateway,
+    operation_at,
+    post,
+)
 from tests.support.models import call
 from turnkeeper.core.states import State
 from turnkeeper.programs import clean_environment
@@ -62,6 +70,9 @@ agents = { values = ["default"] }
 unused = { values = UNUSED }
 texts = { values = ["Hello", "/stop", "<b>\\u0000"] }
 files = { values = ["VGVhLg==", "R0lGODlhAQABAAAAADs="] }
+indexes = { values = [0, 1] }
+starts = { values = ["2020-01-01"] }
+ends = { values = ["2999-01-01T00:00:00Z"] }
 [parameters]
 "path.conversation" = { dictionary = "names", probability = 0.7 }
 "path.id" = { dictionary = "ids", probability = 0.5 }
@@ -80,16 +91,30 @@ generation = { max-examples = 30 }
 [[operations]]
 include-operation-id = "approve"
 parameters = { "path.conversation" = "asking", "path.id" = "APPROVAL", "query.binding" = "api" }
+[[operations]]
+include-operation-id = "read_file"
+[operations.parameters]
+"path.conversation" = "drawn"
+"path.id" = "draw"
+"path.index" = { dictionary = "indexes", probability = 0.7 }
+"query.binding" = "api"
+[[operations]]
+include-operation-id = "read_usage"
+[operations.parameters]
+"query.since" = { dictionary = "starts", probability = 0.8 }
+"query.until" = { dictionary = "ends", probability = 0.8 }
 """
 
 
 @pytest.fixture
 async def asking_api(rig, model):
-    """No worker is alive, and the conversation "asking" has an open approval."""
+    """No worker is alive. The conversation "asking" has an open approval, and "drawn" a file."""
     model.on("go", call("launch", {}))
     await rig.start(plugins=rig.plugin("rocket", GUARDED_TOOL))
     await rig.send("go", to="asking")
     await rig.event("approval", to="asking")
+    await rig.publish(rig.plugin("drawing", DRAWING_AGENT), name="painter")
+    await rig.ask("draw", to="drawn", agent="painter")
     await rig.stop_workers()
     async with gateway(rig) as api:
         yield api

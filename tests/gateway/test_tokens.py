@@ -21,7 +21,7 @@ from turnkeeper.workers.gateway import serve_gateway, sign_in_link
 BOB = "/v1/conversations/bob"
 FORBIDDEN, UNAUTHORIZED = (403, "forbidden"), (401, "unauthorized")
 OF_A_CONVERSATION = {
-    *("read_status", "read_transcript", "read_message", "follow_events"),
+    *("read_status", "read_transcript", "read_message", "read_file", "follow_events"),
     *("send_message", "stop", "new", "retry", "adopt", "approve"),
 }
 
@@ -46,7 +46,7 @@ async def opened_by(api, token, conversation="alice", query=""):
     """The routes, of all that there are, that do not refuse the token."""
     opened, headers = set(), {"Authorization": f"Bearer {token}"}
     for name, method, path in await routes(api):
-        url = path.format(conversation=conversation, id="1", sender="s") + query
+        url = path.format(conversation=conversation, id="1", sender="s", index=0) + query
         async with api.stream(method, url, headers=headers) as response:
             assert response.status_code != 401
             if response.status_code != 403:

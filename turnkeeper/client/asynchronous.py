@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
@@ -26,6 +26,7 @@ from turnkeeper.core.views import (
     MessageView,
     Status,
     Transcript,
+    UsageReport,
 )
 
 _PAGE = 100
@@ -92,6 +93,17 @@ class AsyncClient:
         """The messages for which someone is still due an answer, in all and by binding."""
         return parse(Health, await self._link.request("GET", "/v1/health", {}))
 
+    async def usage(
+        self, *, by: str = "day", since: date | str | None = None, until: date | str | None = None
+    ) -> UsageReport:
+        """The tokens used from `since` to just before `until`, by day, model or agent.
+
+        A date, and a time that has no zone, are taken as UTC.
+        """
+        given = _given({"by": by, "since": since, "until": until})
+        query = {name: str(value) for name, value in given.items()}
+        return parse(UsageReport, await self._link.request("GET", "/v1/usage", query))
+
     async def delete_sender(self, sender: str, *, binding: str = API_BINDING) -> Deletion:
         """Stop and erase a sender's messages and their answers, in all of a binding."""
         path = f"/v1/senders/{_segment('sender', sender)}"
@@ -132,6 +144,11 @@ class AsyncConversation:
     async def message(self, message: MessageView | str) -> MessageView:
         """A message as it stands now."""
         return await self._get(MessageView, _path_of(message))
+
+    async def file(self, message: MessageView | str, index: int = 0) -> bytes:
+        """The data of a file of the answer: the one at `index` in the message's `files`."""
+        path = f"{self._path}{_path_of(message)}/files/{index:d}"
+        return await self._link.request("GET", path, self._query)
 
     async def wait(
         self, message: MessageView | str, *, timeout: float | None = None, patient: bool = False

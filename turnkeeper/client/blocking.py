@@ -119,6 +119,7 @@ class Client(_Twin):
 
     conversations = _blocking(AsyncClient.conversations)
     health = _blocking(AsyncClient.health)
+    usage = _blocking(AsyncClient.usage)
     delete_sender = _blocking(AsyncClient.delete_sender)
 
 
@@ -134,6 +135,7 @@ class Conversation(_Twin):
     send = _blocking(AsyncConversation.send)
     ask = _blocking(AsyncConversation.ask)
     message = _blocking(AsyncConversation.message)
+    file = _blocking(AsyncConversation.file)
     wait = _blocking(AsyncConversation.wait)
     stream = _iterating(AsyncConversation.stream)
     events = _iterating(AsyncConversation.events)

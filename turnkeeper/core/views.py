@@ -122,6 +122,19 @@ class Health(Pending):
     bindings: dict[str, Pending]
 
 
+class UsageGroup(BaseModel):
+    key: str | None = Field(description="Such as the day or the model. Null if it is not known.")
+    usage: Usage
+
+
+class UsageReport(BaseModel):
+    by: str
+    since: datetime | None
+    until: datetime | None
+    groups: list[UsageGroup] = Field(description="In the order of their keys.")
+    total: Usage
+
+
 class CommandView(BaseModel):
     id: str
     command: str

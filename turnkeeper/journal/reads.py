@@ -3,6 +3,7 @@
 from turnkeeper.core.errors import NotFound
 from turnkeeper.core.inputs import Source, check_name
 from turnkeeper.core.states import State, is_pending
+from turnkeeper.core.transcript import Attachment
 from turnkeeper.core.views import (
     ConversationView,
     Health,
@@ -15,6 +16,7 @@ from turnkeeper.core.views import (
 from turnkeeper.journal.approvals import open_approvals
 from turnkeeper.journal.conversation import gate_of, open_messages
 from turnkeeper.journal.database import Connection, Journal, Row
+from turnkeeper.journal.files import listed_files, load_files
 
 USAGE = """json_build_object(
     'input_tokens', coalesce(sum(input_tokens), 0),
@@ -64,6 +66,24 @@ async def read_message(journal: Journal, source: Source, id: str) -> MessageView
     if not rows:
         raise NotFound(f'The conversation "{source.name}" has no message "{id}".')
     return MessageView(**rows[0])
+
+
+async def read_file(journal: Journal, source: Source, id: str, index: int) -> Attachment:
+    """One of the files of a message's answer, with its data."""
+    check_name("message id", id)
+    async with journal.reading() as db:
+        listing = await db.fetchval(
+            """SELECT files FROM messages m JOIN conversations c ON c.id = m.conversation
+               WHERE binding = $1 AND name = $2 AND m.id = $3""",
+            *(source.binding, source.name, id),
+        )
+        files = await load_files(db, listed_files(listing)[index : index + 1])
+    if not files:
+        raise NotFound(
+            f'The conversation "{source.name}" has no answer to "{id}" with a file {index}. '
+            'A message lists its answer\'s in "files", which count from 0.'
+        )
+    return files[0]
 
 
 async def read_state(journal: Journal, source: Source, id: str) -> State | None:

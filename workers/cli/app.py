@@ -259,6 +259,26 @@ def health(*, json: Json = False) -> int:
 
 
 @app.command(group=OPERATING)
+def usage(
+    *, by: str = "day", since: str | None = None, until: str | None = None, json: Json = False
+) -> int:
+    """Add up the tokens that were used.
+
+    Parameters
+    ----------
+    by
+        day, model or agent. Days are UTC's.
+    since
+        From this date or time, such as 2026-01-31 or 2026-01-31T09:00+01:00.
+    until
+        Up to this date or time, which is left out.
+    """
+    from turnkeeper.workers.cli import operations
+
+    return run(operations.usage(by, since, until, json=json))
+
+
+@app.command(group=OPERATING)
 def publish(
     *, discard_updates: Annotated[bool, Parameter(show_default=False)] = False, json: Json = False
 ) -> int:

@@ -9,9 +9,11 @@ from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import Command, Source
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.states import State
+from turnkeeper.core.transcript import Usage
 from turnkeeper.core.views import MessageView, Pending
 from turnkeeper.journal import reads, schema, sweep
 from turnkeeper.journal.database import Journal
+from turnkeeper.journal.usage import read_usage
 from turnkeeper.workers.cli.output import show, show_json, show_table, tell
 from turnkeeper.workers.config import check_plain_name
 from turnkeeper.workers.connect import Site
@@ -138,6 +140,21 @@ def _pending(pending: Pending) -> str:
         "never confirmed": pending.unknown_replies,
     }
     return " ".join([f"{words}.", *(f"Replies {how}: {n}." for how, n in replies.items() if n)])
+
+
+async def usage(by: str, since: str | None, until: str | None, *, json: bool) -> None:
+    async with _journal() as journal:
+        report = await read_usage(journal, by, since, until)
+    if json:
+        return show_json(report)
+    rows = [_tokens(group.key or "-", group.usage) for group in report.groups]
+    head = (by.upper(), "INPUT", "CACHED", "OUTPUT", "REASONING", "")
+    return show_table(head, [*rows, _tokens("Total", report.total)])
+
+
+def _tokens(label: str, used: Usage) -> tuple[str, ...]:
+    counts = used.input_tokens, used.cached_tokens, used.output_tokens, used.reasoning_tokens
+    return label, *(f"{n:,}" for n in counts), "includes estimates" if used.estimated else ""
 
 
 async def migrate(*, json: bool) -> None:

@@ -72,7 +72,7 @@ class _Script:
                 commentary.hear(event)
             if event.type == "approval":
                 blocked = bool((await self._link.status()).approvals)
-            elif event.type in ENDINGS and event.message in self.open:
+            elif event.message in self.open and _is_ending(event):
                 self._end(event.message, event)
 
     async def _send(self, line: str) -> None:
@@ -93,6 +93,11 @@ class _Script:
         else:
             self.unanswered.add(id)
             tell(STOPPED if event.type == State.STOPPED else event.text or event.type)
+
+
+def _is_ending(event: Event) -> bool:
+    """`model_back` only shortens a wait. It may be read after a `/retry` has ended that wait."""
+    return event.type in ENDINGS and (event.model_extra or {}).get("code") != "model_back"
 
 
 async def _lines() -> AsyncIterator[str]:

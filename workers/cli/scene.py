@@ -62,6 +62,8 @@ class Scene:
                 self._running, self._text, self._progress = id, "", ""
             case "delta":
                 self._text, self._progress = self._text + text, ""
+            case "reasoning":
+                self._progress = "Thinking…"
             case "reset":
                 self._text = ""
             case "progress":

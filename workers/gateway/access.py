@@ -15,6 +15,7 @@ _GUEST: dict[str, Right | None] = {
     "read_status": None,
     "read_transcript": None,
     "read_message": None,
+    "read_file": None,
     "follow_events": None,
     "send_message": "send",
     "stop": "stop",

@@ -17,6 +17,7 @@ from turnkeeper.workers.gateway import (
     messages,
     status,
     tokens,
+    usage,
     webhooks,
 )
 from turnkeeper.workers.gateway.access import authorize
@@ -55,7 +56,7 @@ def create_app(
     app.state.closing = closing
     app.state.inbound = inbound
     app.state.temporal_ui = temporal_ui
-    api = messages, commands, events, status, tokens, erasure, ag_ui
+    api = messages, commands, events, status, usage, tokens, erasure, ag_ui
     for module in *api, console, webhooks:
         app.include_router(module.router)
     describe(app)

@@ -3,8 +3,9 @@
 import asyncio
 import base64
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import ConfigDict, Field
 
 from turnkeeper.core.attachments import MAX_ATTACHMENTS, attachment
@@ -31,6 +32,15 @@ from turnkeeper.workers.gateway.parameters import (
 from turnkeeper.workers.gateway.problems import Refusal
 
 router = APIRouter(prefix=f"{CONVERSATION}/messages", tags=["messages"])
+
+# A model may write a page or an SVG with a script in it. So no file goes out under its own type,
+# which a page that fetched it would pass on to its blob URL.
+_BYTES = "application/octet-stream"
+_INERT = {
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "Cache-Control": "no-store",  # or a copy would outlive its erasure
+}
 
 
 class AttachmentBody(Body):
@@ -139,6 +149,26 @@ async def read_message(
         finally:
             watcher.cancel()
     return await reads.read_message(engine.journal, source, id)
+
+
+@router.get(
+    "/{id}/files/{index}",
+    response_class=Response,
+    responses={
+        200: {"description": "The file's bytes.", "content": {_BYTES: {}}},
+        **refusals("not_found"),
+    },
+)
+async def read_file(
+    request: Request,
+    source: Conversation,
+    id: Name,
+    index: Annotated[int, Path(ge=0, description="Its place in the message's `files`, from 0.")],
+) -> Response:
+    """A file of the answer, as a download. The message's `files` has its media type."""
+    file = await reads.read_file(engine_of(request).journal, source, id, index)
+    download = f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"
+    return Response(file.data, 200, {**_INERT, "Content-Disposition": download}, _BYTES)
 
 
 async def _watch_client(request: Request, gone: Cutoff) -> None:

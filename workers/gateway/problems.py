@@ -20,7 +20,7 @@ CODES = {
     "unauthorized": (401, "The token is missing or wrong."),
     "token_expired": (401, "The token has expired."),
     "forbidden": (403, "The token does not allow this."),
-    "not_found": (404, "There is no such route, message or approval."),
+    "not_found": (404, "There is no such route, message, file or approval."),
     "method_not_allowed": (405, "The route does not take this method."),
     "conflict": (409, "The id was used before, for something else."),
     "deleted": (409, "The id belonged to a message that was deleted."),

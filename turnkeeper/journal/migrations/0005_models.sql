@@ -42,6 +42,9 @@ CREATE TABLE usage (
     at               timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (turn, fence, model)
 );
+-- One for each half of `all_usage`, so that a range of time costs only as much as it holds.
+CREATE INDEX usage_at ON usage (at);
+CREATE INDEX turns_with_tokens ON turns (started_at) WHERE input_tokens + output_tokens > 0;
 
 CREATE VIEW all_usage AS
     SELECT turn, model, input_tokens, output_tokens, cached_tokens, reasoning_tokens, estimated, at

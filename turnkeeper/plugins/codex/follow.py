@@ -59,6 +59,8 @@ class Follower:
                 self._completed(params["item"])
             case "thread/tokenUsage/updated":
                 self._count(params["tokenUsage"])
+            case "model/rerouted":
+                self._thread.model = params["toModel"]
             case "account/rateLimits/updated":
                 self._resets_at = reset_time(params["rateLimits"])
             case "error" if params["willRetry"]:
@@ -106,7 +108,14 @@ class Follower:
         is_new = usage["total"] != self._total if self._total else self._has_worked
         self._total = usage["total"]
         if is_new:
-            self._turn.count(Usage(usage["last"]["inputTokens"], usage["last"]["outputTokens"]))
+            last = usage["last"]
+            used = Usage(
+                input_tokens=last["inputTokens"],
+                output_tokens=last["outputTokens"],
+                cached_tokens=last["cachedInputTokens"],
+                reasoning_tokens=last["reasoningOutputTokens"],
+            )
+            self._turn.count(used, model=self._thread.model)
 
 
 def _label(item: Json) -> str | None:

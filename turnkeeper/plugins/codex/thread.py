@@ -44,6 +44,8 @@ class Thread:
         self.id = id
         self.active = False
         """As of the last `resume`."""
+        self.model: str | None = None
+        """The one that serves its turns, as far as Codex has said."""
         self._settings = settings
         self._sandbox: str | None = None
 
@@ -93,7 +95,7 @@ class Thread:
             if refusal.number == OVERLOADED:
                 raise Unavailable(refusal.message, brief=False) from None
             raise
-        self.active = True
+        self.active, self.model = True, settings.model or self.model
         return str(reply["turn"]["id"])
 
     async def interrupt(self, turn: str) -> None:
@@ -161,6 +163,7 @@ class Thread:
 
     def _note(self, reply: Json) -> None:
         self.active = reply["thread"]["status"]["type"] == "active"
+        self.model = reply["model"]
         self._sandbox = reply["sandbox"]["type"]
 
     async def _call(self, method: str, **params: Any) -> Json:

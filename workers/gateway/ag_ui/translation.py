@@ -80,6 +80,8 @@ class Translation:
                 yield from self.end(ag.RunErrorEvent(message=text, code=data["code"]))
             case "received" if not data["queued"]:
                 pass
+            case "reasoning":
+                pass  # a custom event could not be taken back at a `reset`
             case _:
                 yield _custom(event)
 

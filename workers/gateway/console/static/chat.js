@@ -100,7 +100,7 @@ export function chatView(conversation, sought, { site, refresh, signal }) {
           (exchanges.get(event.message) ?? open(event.message)).take(event);
         }
       }
-      if (events.some((event) => event.type !== "delta")) refresh();
+      if (events.some(({ type }) => type !== "delta" && type !== "reasoning")) refresh();
     }
 
     function open(id) {

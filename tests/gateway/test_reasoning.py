@@ -1,0 +1,47 @@
+"""What subscribers make of reasoning, and of the news that a model is back."""
+
+import json
+from datetime import UTC, datetime
+
+import ag_ui.core as ag
+
+from tests.gateway.support import DRAWING_AGENT, TOKEN, gateway, read_until, subscribe
+from turnkeeper import AsyncClient
+from turnkeeper.core.views import Event
+from turnkeeper.workers.gateway.ag_ui.translation import Translation
+
+RUN = {
+    "threadId": "alice",
+    "runId": "r",
+    "state": {},
+    "tools": [],
+    "context": [],
+    "forwardedProps": {},
+    "messages": [{"id": "m", "role": "user", "content": "draw"}],
+}
+
+
+async def test_reasoning_is_an_event_and_enters_no_draft_no_answer_and_no_ag_ui_run(rig):
+    await rig.start(agent=rig.plugin("drawing", DRAWING_AGENT))
+    async with gateway(rig) as api, AsyncClient(str(api.base_url), token=TOKEN) as client:
+        run = (await api.post("/v1/ag-ui", json=RUN)).text
+        async with subscribe(api) as stream:
+            logged = await read_until(stream, "answered")
+        drafts = {event.draft async for event in client.conversation("alice").stream("m")}
+
+    assert [event["text"] for event in logged if event["type"] == "reasoning"] == ["A page, then."]
+    assert (logged[-1]["text"], logged[-1]["model"]) == ("Here.", "painter")
+    assert drafts == {"", "Here."}
+    assert "Here." in run and "RUN_FINISHED" in run and "A page" not in run
+
+
+def test_news_that_the_model_is_back_keeps_an_ag_ui_run_open():
+    translation = Translation(ag.RunAgentInput.model_validate_json(json.dumps(RUN)), "m", [])
+
+    def wait(code, retry_at):
+        event = Event(id=1, type="waiting", message="m", text="…", code=code, retry_at=retry_at)
+        list(translation.take(event))
+        return translation.ending
+
+    assert wait("usage_limit_exceeded", "2999-01-01T00:00:00+00:00")
+    assert wait("model_back", datetime.now(UTC).isoformat()) is None
