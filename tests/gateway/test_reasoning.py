@@ -35,7 +35,7 @@ async def test_reasoning_is_an_event_and_enters_no_draft_no_answer_and_no_ag_ui_
     assert "Here." in run and "RUN_FINISHED" in run and "A page" not in run
 
 
-def test_news_that_the_model_is_back_keeps_an_ag_ui_run_open():
+def test_an_ag_ui_run_stays_open_for_a_message_whose_model_is_back_now():
     translation = Translation(ag.RunAgentInput.model_validate_json(json.dumps(RUN)), "m", [])
 
     def wait(code, retry_at):

@@ -26,7 +26,8 @@ async def read_usage(
 ) -> UsageReport:
     """`since` and `until` are ISO 8601, as people give them. The range leaves `until` out."""
     if by not in GROUPINGS:
-        raise BadInput(f'Usage cannot be grouped by "{one_line(by, 60)}". {suggest(by, GROUPINGS)}')
+        hint = suggest(by, list(GROUPINGS))
+        raise BadInput(f'Usage cannot be grouped by "{one_line(by, 60)}". {hint}')
     start, end = _moment("since", since), _moment("until", until)
     if start and end and start >= end:
         raise BadInput('"until" must be later than "since", because the range ends before it.')
