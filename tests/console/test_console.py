@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 from playwright.async_api import Error, expect
 
-from tests.gateway.support import ALICE, TOKEN, connect, gateway
+from tests.gateway.support import ALICE, DRAWING_AGENT, TOKEN, connect, gateway
 from tests.support.models import call, drop, hang, hold, quota, say
 from tests.support.rig import source
 from tests.tools.support import Bench
@@ -193,3 +193,14 @@ async def test_signing_in_and_the_manuals_page_on_another_origin(page, tk, model
         await tk.send("A message that queues takes nothing off the page.")
         queued.set()
         await expect(page.locator("output")).to_have_text("one two")
+
+
+async def test_reasoning_stays_out_of_the_answer(page, rig):
+    await rig.start(agent=rig.plugin("drawing", DRAWING_AGENT))
+    async with serve_gateway(rig.engine, token=TOKEN) as url:
+        await page.goto(sign_in_link(url, TOKEN))
+        await page.get_by_label("Conversation's name").fill("alice")
+        await page.keyboard.press("Enter")
+        exchange = await send(page, "draw")
+        await reaches(exchange, "answered")
+        await expect(exchange.locator(".speech")).to_have_text(["Here."])
