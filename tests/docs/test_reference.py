@@ -69,6 +69,11 @@ def test_the_table_of_built_in_plugins_is_whole():
         ("local.plugin.Settings", "local-models.md", "Settings"),
         ("codex.settings.Settings", "codex.md", "Settings"),
         ("pydantic_ai.plugin.Settings", "pydantic-ai.md", "Settings"),
+        (
+            "pydantic_ai_model.settings.Settings",
+            "pydantic-ai.md",
+            "Settings of `pydantic-ai-model`",
+        ),
         ("mcp.settings.ServerSettings", "tools.md", "`mcp`"),
         ("tool_search.plugin.Settings", "tools.md", "`tool-search`"),
         ("compaction.plugin.Settings", "tools.md", "`compaction`"),

@@ -8,10 +8,12 @@ from turnkeeper.plugin.models.chat import ChatCompletions, ChatSettings
 from turnkeeper.plugin.models.http_model import HttpModel, Quirk
 from turnkeeper.plugin.models.identity import ModelId
 from turnkeeper.plugin.models.prompt import data_url, portable, said, user_parts
-from turnkeeper.plugin.models.refusals import Refusal
+from turnkeeper.plugin.models.pydantic_ai_terms import pydantic_ai_failure, pydantic_ai_usage
+from turnkeeper.plugin.models.refusals import Refusal, redacted
 from turnkeeper.plugin.models.reply import Json, PartialCall, Reply
 from turnkeeper.plugin.models.schemas import acceptable_tools
 from turnkeeper.plugin.models.settings import Key, ModelSettings
+from turnkeeper.plugin.models.transport import traced
 
 __all__ = [
     "ChatCompletions",
@@ -28,6 +30,10 @@ __all__ = [
     "acceptable_tools",
     "data_url",
     "portable",
+    "pydantic_ai_failure",
+    "pydantic_ai_usage",
+    "redacted",
     "said",
+    "traced",
     "user_parts",
 ]

@@ -18,6 +18,8 @@ from pydantic_ai import (
     RunContext,
     TextPart,
     TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
     ToolCallPart,
     ToolDefinition,
     ToolDenied,
@@ -175,7 +177,15 @@ class Streaming(AbstractCapability[Any]):
                     self._show(text)
                 case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
                     self._show(text)
+                case PartStartEvent(part=ThinkingPart(content=text)) if text:
+                    self._think(text)
+                case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(text))) if text:
+                    self._think(text)
             yield event
+
+    def _think(self, text: str) -> None:
+        self.turn.think(text)
+        self._shown = True
 
     def _show(self, text: str) -> None:
         self.turn.stream(text)

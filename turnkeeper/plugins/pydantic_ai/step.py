@@ -10,9 +10,11 @@ from pydantic_ai import (
     AgentRun,
     CallToolsNode,
     FunctionToolset,
+    ModelMessage,
     ModelRequest,
     ModelRequestNode,
     ModelResponse,
+    RunUsage,
     ToolReturnPart,
 )
 from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
@@ -22,6 +24,7 @@ from pydantic_core import to_json
 from pydantic_graph import End
 
 from turnkeeper.plugin import PROMPT, Answer, Ask, Effects, StepError, Tool, Turn, Usage
+from turnkeeper.plugin.models import pydantic_ai_usage
 
 from .app import App
 from .failures import classify
@@ -46,7 +49,7 @@ async def react(app: App, toolbox: Toolbox, turn: Turn) -> Answer | Effects:
         *([Streaming(turn)] if app.stream else []),
     ]
     options = progress.run_options(entries)
-    before, usage = progress.usage, options["usage"]
+    before, usage, known = progress.usage, options["usage"], len(progress.messages)
     try:
         async with app.open(
             turn,
@@ -59,12 +62,28 @@ async def react(app: App, toolbox: Toolbox, turn: Turn) -> Answer | Effects:
     except (AgentRunError, FallbackExceptionGroup) as error:
         raise classify(error) from None
     finally:
-        read, written = usage.input_tokens, usage.output_tokens
-        turn.count(Usage(read - before.input_tokens, written - before.output_tokens))
+        _count(turn, before, usage, progress.messages[known:], app)
     if effects is None:
         assert run.result is not None
         return _answer(run.result.output)
     return replace(effects, state=json.loads(progress.model_dump_json()))
+
+
+def _count(
+    turn: Turn, before: RunUsage, after: RunUsage, new: list[ModelMessage], app: App
+) -> None:
+    """The response names the model that served, which in a `FallbackModel` may be any."""
+    names = [each.model_name for each in new if isinstance(each, ModelResponse)]
+    name = names[-1] if names else getattr(app.agent.model, "model_name", None)
+    was, now = pydantic_ai_usage(before), pydantic_ai_usage(after)
+    used = Usage(
+        now.input_tokens - was.input_tokens,
+        now.output_tokens - was.output_tokens,
+        now.cached_tokens - was.cached_tokens,
+        now.reasoning_tokens - was.reasoning_tokens,
+    )
+    if names or used != Usage():  # a Step that only takes in results asks no model
+        turn.count(used, model=name)
 
 
 async def _advance(run: AgentRun[Any, Any], progress: Progress) -> Effects | None:
