@@ -17,6 +17,8 @@ from tests.support.rig import shown_text
 from tests.tools.support import TOOLS, Bench
 from turnkeeper.core.errors import UnfitSnapshot
 from turnkeeper.testing import Chat
+from turnkeeper.workers.cli.agents import agent_with_model
+from turnkeeper.workers.config import AgentConfig, Config
 
 
 @pytest.fixture
@@ -158,3 +160,12 @@ async def test_a_plugin_of_ones_own_keeps_a_setting_called_use(tmp_path):
     )
     async with Chat({"mine": {"path": str(tmp_path), "use": "sparingly"}}) as chat:
         assert (await chat.send("hi")).text == "sparingly"
+
+
+async def test_the_model_flag_replaces_all_of_an_agents_models(agent, model):
+    config = Config(agents={"default": AgentConfig(plugins=agent | {"persona": {"text": "Hi"}})})
+    chosen = {"openai": {"model": "m", "base_url": model.openai_url}}
+
+    draft = await agent_with_model(chosen, config, "default")
+
+    assert [plugin.name for plugin in draft.snapshot.plugins] == ["agent-loop", "persona", "openai"]

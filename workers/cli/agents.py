@@ -50,8 +50,20 @@ async def starter_agents(journal: Journal) -> dict[str, Draft]:
 async def agent_with_model(model: Mapping[str, Any], config: Config, like: str) -> Draft:
     """The configured agent `like` with another model, or else a plain agent with that model."""
     plugins = config.agents[like].plugins if like in config.agents else {}
-    others = {name: table for name, table in plugins.items() if name not in PROVIDERS}
+    others = {name: table for name, table in plugins.items() if name not in _models_in(plugins)}
     return await _draft("--model", {**(others if others != plugins else _PLAIN), **model}, config)
+
+
+def _models_in(plugins: Mapping[str, Any]) -> set[str]:
+    """The plugins that provide a model, or that a fallback takes one from."""
+    found = set()
+    for name, table in plugins.items():
+        settings = table if isinstance(table, Mapping) else {}
+        kind = name if "path" in settings else settings.get("use", name)
+        if kind in (*PROVIDERS, "pydantic-ai-model", "fallback"):
+            listed = settings.get("models") if kind == "fallback" else None
+            found |= {name, *map(str, listed if isinstance(listed, list) else ())}
+    return found
 
 
 def parse_model(

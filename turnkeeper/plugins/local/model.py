@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,6 +22,12 @@ from turnkeeper.plugin.models import ChatCompletions, ChatSettings, Key
 
 from .server import PACKAGE, LlamaServer, Options
 from .weights import find_weights
+
+
+class _Client(ChatCompletions):
+    def headers(self, key: str | None) -> Mapping[str, str]:
+        # llama-server may hang up after a stream, just as the next request reuses the connection.
+        return {**super().headers(key), "connection": "close"}
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,7 @@ class LocalModel:
             images=False,
             alternate_roles=True,  # many models' templates insist on it
         )
-        client = ChatCompletions(settings, Key(value=server.key))
+        client = _Client(settings, Key(value=server.key))
         client.id = replace(client.id, server="local")  # whatever port it has this time
         self._running = Running(server, client)
         return self._running
