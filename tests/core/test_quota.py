@@ -39,3 +39,12 @@ def test_messages_are_spread_in_order_and_within_bounds():
 def test_a_message_waits_for_the_soonest_of_its_models(resets, due):
     errors = [QuotaExceeded("", resets_at=each and at(each)) for each in resets]
     assert soonest_attempt(errors, 0, START, Limits()) == at(due)
+
+
+def test_resets_that_keep_proving_false_give_way_to_the_backoff():
+    now, waits = START, 0
+    while due := soonest_attempt(
+        [QuotaExceeded("", resets_at=now + timedelta(seconds=47))], waits, now, Limits()
+    ):
+        now, waits = due, waits + 1
+    assert now - START > timedelta(days=7)

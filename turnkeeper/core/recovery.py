@@ -11,6 +11,7 @@ from turnkeeper.core.states import Reason
 from turnkeeper.core.trajectory import NativeTurn, Trajectory
 
 ANCHOR_PREFIX = "turnkeeper-"
+_RESETS_BELIEVED = 5
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ def next_attempt(error: StepError, spent: int, now: datetime, limits: Limits) ->
     """When the continuation is due, after `spent` failed ones. None once all are spent."""
     if spent >= len(limits.quota_backoff):
         return None
+    planned = now + timedelta(seconds=limits.quota_backoff[spent])
     if isinstance(error, QuotaExceeded) and error.resets_at:
         # A reset time that has passed says nothing, and obeying it would retry in a tight loop.
         if (resets_at := error.resets_at.astimezone(now.tzinfo)) > now:
-            return resets_at
+            # Gemini names the next minute for a daily limit, which would soon spend every attempt.
+            return resets_at if spent < _RESETS_BELIEVED else max(resets_at, planned)
     elif isinstance(error, Unavailable) and error.retry_after:
         return now + timedelta(seconds=min(error.retry_after, 365 * 86_400))
-    return now + timedelta(seconds=limits.quota_backoff[spent])
+    return planned
 
 
 def soonest_attempt(
