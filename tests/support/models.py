@@ -261,8 +261,8 @@ class Response:
         self._writer.write(f"HTTP/1.1 {status} Stand-in\r\n{lines}\r\n".encode())
 
     def _chunk(self, text):
-        data = text.encode()
-        self._writer.write(b"%x\r\n%b\r\n" % (len(data), data))
+        if data := text.encode():  # An empty chunk would end the body.
+            self._writer.write(b"%x\r\n%b\r\n" % (len(data), data))
 
 
 class _Connection(asyncio.StreamReaderProtocol):
