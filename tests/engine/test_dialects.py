@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support.makers import WANT_REASONING_BACK, is_summary, rounds_done, serve
-from tests.support.models import finish, hang, quota, say, think
+from tests.support.models import call, finish, hang, quota, say, think
 from turnkeeper.core.wire import Role
 
 __all__ = ["serve"]
@@ -126,6 +126,35 @@ async def test_reasoning_has_events_of_its_own(rig, serve):
     events = await rig.events()
     assert "".join(event.text for event in events if event.type == "reasoning") == "Let me see."
     assert not any("Let me" in repr(event) for event in events if event.type != "reasoning")
+
+
+@pytest.mark.parametrize(
+    ("name", "half"),
+    [
+        ("deepseek", say("Half")),
+        ("anthropic", call("work", {"round": 9})),
+        ("responses", say("Ha")),
+    ],
+)
+async def test_a_stream_that_ends_for_an_odd_reason_is_taken_again(rig, serve, name, half):
+    maker = await serve(name)
+    once_after_two_rounds(maker, half, finish("insufficient_system_resource"))
+    await start(rig, maker.agent())
+    await rig.send("3 rounds")
+
+    await completes(rig, turns=1)
+    assert maker.requests[3].body == maker.requests[2].body
+
+
+async def test_a_stream_that_twice_ends_alike_is_delivered_with_the_reason(rig, serve):
+    maker = await serve("deepseek")
+    maker.on("hi", say("As far as it goes."), finish("new_reason"))
+    await rig.start(agent=maker.agent())
+
+    answer = (await rig.ask("hi")).answer
+
+    assert answer.startswith("As far as it goes.") and "new_reason" in answer
+    assert len(maker.requests) == 2
 
 
 async def test_a_refused_turn_stays_out_of_later_prompts_but_for_a_note(rig, serve):

@@ -11,6 +11,7 @@ from tests.support.makers import MAKERS, Work, is_summary
 from tests.support.models import (
     ModelServer,
     call,
+    cut,
     finish,
     http_error,
     raw,
@@ -89,29 +90,6 @@ async def test_text_that_only_resembles_reasoning_is_the_answer(serve, text):
 
 
 # Endings
-
-
-@pytest.mark.parametrize("name", ["deepseek", "anthropic", "responses"])
-@pytest.mark.parametrize("half", [say("Half"), call("work", {"round": 1})], ids=["text", "call"])
-async def test_a_stream_that_ends_for_an_odd_reason_is_taken_again(serve, name, half):
-    maker, work = await serve(name), Work()
-    maker.on("hi", half, finish("insufficient_system_resource"))
-    maker.on("hi", say("Whole."))
-    async with maker.chat(work) as chat:
-        reply = await chat.send("hi")
-
-    assert (reply.text, reply.streamed, work.rounds) == ("Whole.", "Whole.", [])
-
-
-@pytest.mark.parametrize("name", ["deepseek", "anthropic", "responses"])
-async def test_a_stream_that_twice_ends_alike_is_delivered_with_the_reason(serve, name):
-    maker = await serve(name)
-    maker.on("hi", say("As far as it goes."), finish("new_reason"))
-    async with maker.chat() as chat:
-        reply = await chat.send("hi")
-
-    assert reply.text.startswith("As far as it goes.") and "new_reason" in reply.text
-    assert len(maker.requests) == 2
 
 
 @pytest.mark.parametrize("name", ["anthropic", "azure", "responses"])
@@ -297,6 +275,18 @@ async def test_a_schema_that_would_be_refused_is_rewritten(serve, name, schema):
     assert not sent.get("required")
 
 
+async def test_a_tool_whose_schema_is_still_refused_is_left_out_and_logged(serve, caplog):
+    maker = await serve("responses")
+    error = {"message": "Invalid schema for function 'work': 'format' is not permitted."}
+    maker.handler = lambda request: request.tools and [http_error(400, {"error": error})]
+    async with maker.chat() as chat:
+        assert (await chat.send("hello")).text == "echo: hello"
+        await chat.send("again")
+
+    assert [request.tools for request in maker.requests] == [["work"], [], []]
+    assert "The tool work is not offered" in caplog.text
+
+
 # Size
 
 
@@ -329,18 +319,23 @@ async def test_a_server_that_drops_the_start_gets_compacted_prompts_from_then_on
 
     noticed = next(index for index, it in enumerate(maker.requests) if is_summary(it))
     assert not any(request.dropped for request in maker.requests[noticed + 1 :])
-    assert sum(bool(request.dropped) for request in maker.requests) <= 8
+    longest = maker.requests[noticed - 1]
+    assert 0 < longest.dropped < len(longest.messages) * 0.6
 
 
-async def test_a_server_that_counts_few_tokens_is_not_taken_for_one_that_drops(serve):
-    maker = await serve("deepseek")
+@pytest.mark.parametrize("filler", [" ", "-", "A"])
+async def test_text_that_takes_few_tokens_is_not_taken_for_a_dropped_start(serve, filler):
+    maker = await serve("mistral")
+    usage = {"choices": [], "usage": {"prompt_tokens": 1300, "completion_tokens": 1}}
+    maker.handler = lambda _: [
+        say("Noted."),
+        raw(f"data: {json.dumps(usage)}\n\ndata: [DONE]\n\n"),
+        cut(),
+    ]
     async with maker.chat(plugins=COMPACTION) as chat:
-        for _ in range(8):
-            await chat.send(
-                "一二三四 " * 1000, attachments=[Attachment("a.png", "image/png", png(9))]
-            )
+        assert (await chat.send(f"See: {filler * 10_000}.")).usage.input_tokens == 1300
 
-    assert len(maker.requests) == 8
+    assert len(maker.requests) == 1
 
 
 @pytest.mark.parametrize("name", ["gemini", "openrouter", "responses"])

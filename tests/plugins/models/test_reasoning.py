@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.makers import MAKERS, WANT_REASONING_BACK, Work, is_summary, rounds_done
 from tests.support.models import call, quota, say, think
-from turnkeeper.plugin import PROMPT, StepError, Tool
+from turnkeeper.plugin import MODEL, PROMPT, REACT, Answer, Entry, Request, StepError, Tool
 from turnkeeper.testing import Chat
 
 WITH_RULES = (*WANT_REASONING_BACK, "anthropic-budget", "kimi")
@@ -55,6 +55,42 @@ async def test_the_readable_part_streams_apart_from_the_answer(serve, name):
         reply = await chat.send("hi")
 
     assert (reply.reasoning.strip(), reply.streamed, reply.text) == ("Let me see.", *["Hello."] * 2)
+
+
+async def test_responses_shows_a_summary_that_was_asked_for(serve):
+    maker = await serve("responses")
+    maker.on("hi", think("Let me ", "see."), say("Hello."))
+    async with maker.chat(extra_body={"reasoning": {"summary": "auto"}}) as chat:
+        reply = await chat.send("hi")
+
+    assert (reply.reasoning, reply.text) == ("Let me see.", "Hello.")
+
+
+@pytest.mark.parametrize("name", ["responses", "anthropic", "openrouter"])
+async def test_reasoning_that_its_maker_disowns_costs_one_refusal_and_no_newer_reasoning(
+    serve, name
+):
+    maker = await serve(name)
+    async with maker.chat() as chat:
+        await chat.send("1 rounds")
+        maker.memory.issued.clear()  # as when the key is another account's
+        assert (await chat.send("3 rounds")).text == "All done."
+
+    assert len(maker.refused) == 1 and len(maker.reasoning_in(maker.requests[-1])) >= 3
+    maker.refused.clear()
+
+
+async def test_a_plugin_may_ask_for_less_than_the_thinking_budget(serve):
+    maker = await serve("anthropic-budget")
+
+    async def react(turn):
+        request = Request(entries=[Entry("user", "hi")], max_tokens=50)
+        return Answer((await turn.require(MODEL).complete(turn, request)).text)
+
+    async with Chat(
+        {"anthropic": maker.settings()}, setup=lambda c: c.provide(REACT, react)
+    ) as chat:
+        assert (await chat.send("hi")).text == "echo: hi"
 
 
 async def test_thinking_that_nobody_asked_for_has_room_and_goes_back(serve):

@@ -39,11 +39,6 @@ REASONING_UNKNOWN = Quirk(
     rf"|(messages|property).{{0,60}}reasoning.{{0,120}}{_UNKNOWN}"
     r"|reasoning_content is an intermediate result"
 )
-REASONING_STALE = Quirk(
-    complaint=r"invalid .?signature|(corrupted|invalid) thought.signature"
-    r"|thought.signature is not valid|encrypted.content",
-    lasting=False,
-)
 
 
 class ChatSettings(ModelSettings):
@@ -61,7 +56,10 @@ class ChatCompletions(HttpModel):
         SIGNATURE_REQUIRED,
         THINKS_IN_CONTENT,
         REASONING_UNKNOWN,
-        REASONING_STALE,
+    )
+    stale_reasoning = (
+        r"invalid .?signature|(corrupted|invalid) thought.signature"
+        r"|thought.signature is not valid|encrypted.content"
     )
     settings: ChatSettings
 
@@ -141,7 +139,7 @@ def _part(part: str | Attachment) -> Json:
 
 def _assistant(entry: Entry, own: Json | None, quirks: Set[Quirk]) -> Json:
     """`own` is what `ChatReply.reasoning` gave, if this model wrote the entry."""
-    kept = {} if own is None or quirks & {REASONING_UNKNOWN, REASONING_STALE} else own
+    kept = {} if own is None or REASONING_UNKNOWN in quirks else own
     text = said(entry)
     message: Json = {"role": "assistant", "content": text, **kept.get("fields", {})}
     if "thinking" in kept:

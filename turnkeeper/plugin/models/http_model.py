@@ -29,8 +29,6 @@ class Quirk:
     """Found in the error of a server that has this quirk."""
     expected: str | None = None
     """Found in "URL MODEL" of the servers that are known to have it."""
-    lasting: bool = True
-    """False if it is about one request, and says nothing of the next."""
 
 
 class HttpModel(ABC):
@@ -38,6 +36,8 @@ class HttpModel(ABC):
 
     path: ClassVar[str]
     quirks: ClassVar[tuple[Quirk, ...]] = ()
+    stale_reasoning: ClassVar[str | None] = None
+    """Found in the error of a server that no longer takes its own reasoning, as after a new key."""
 
     def __init__(self, settings: ModelSettings, key: Key) -> None:
         self.settings = settings
@@ -53,6 +53,7 @@ class HttpModel(ABC):
         about = f"{settings.base_url} {settings.model}".lower()
         self._quirks = {q for q in self.quirks if _found(q.expected, about)}
         self._refused_schemas: dict[str, Json] = {}
+        self._stale_until = f"models.stale_until.{self.id.quota_key}"
 
     @abstractmethod
     def body(self, request: Request, quirks: Set[Quirk]) -> Json:
@@ -69,7 +70,9 @@ class HttpModel(ABC):
         return self.settings.images or not file.is_image
 
     async def complete(self, turn: Turn, request: Request) -> Completion:
-        key, reply = self._key.read(), self.reply(turn, request)
+        # The reply gets the request as it is sent, since reasoning may be bound to that.
+        key, request = self._key.read(), await self._acceptable(turn, request)
+        reply = self.reply(turn, request)
         async with reply.calling():
             with traced(self.id.name, reply):
                 try:
@@ -83,13 +86,21 @@ class HttpModel(ABC):
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
+    async def _acceptable(self, turn: Turn, request: Request) -> Request:
+        """Without what this server has refused before."""
+        offered = acceptable_tools(request.tools)
+        tools = [tool for tool in offered if self._refused_schemas.get(tool.name) != tool.schema]
+        has_reasoning = any(map(self.id.own_reasoning, request.entries))
+        if has_reasoning and (position := await turn.recall(self._stale_until)):
+            request = _without_reasoning(request, position)
+        return replace(request, tools=tools)
+
     async def _send_until_accepted(
         self, turn: Turn, request: Request, reply: Reply, key: str | None
     ) -> None:
-        """Each refusal that is mended removes a tool or adds a quirk, so this ends."""
-        offered = acceptable_tools(request.tools)
-        tools = [tool for tool in offered if self._refused_schemas.get(tool.name) != tool.schema]
-        quirks, left_out = set(self._quirks), list[tuple[Tool, str]]()
+        """Each refusal that is mended removes something or adds a quirk, so this ends."""
+        tools, quirks, stale_until = list(request.tools), set(self._quirks), 0
+        left_out: list[tuple[Tool, str]] = []
         while True:
             body = self.body(replace(request, tools=tools), quirks)
             try:
@@ -103,11 +114,16 @@ class HttpModel(ABC):
                     tools.remove(tool)
                     left_out.append((tool, redacted(refusal.message, key)))
                     continue
+                if _found(self.stale_reasoning, words):
+                    stale_until = max((entry.position for entry in request.entries), default=0)
+                    request = _without_reasoning(request, stale_until)
                 quirks |= {quirk for quirk in self.quirks if _found(quirk.complaint, words)}
                 if self.body(replace(request, tools=tools), quirks) == body:
                     raise
         # Kept only now that it has helped, since an error may quote what a person wrote.
-        self._quirks |= {quirk for quirk in quirks if quirk.lasting}
+        self._quirks |= quirks
+        if stale_until:  # or each later Step would be refused too, and lose its newer reasoning
+            await turn.remember(self._stale_until, stale_until)
         for tool, cause in left_out:
             self._refused_schemas[tool.name] = tool.schema
             report_left_out(tool.name, f"{self.id.name} refuses its schema: {cause}")
@@ -115,6 +131,11 @@ class HttpModel(ABC):
 
 def _found(pattern: str | None, text: str) -> bool:
     return bool(pattern and re.search(pattern, text))
+
+
+def _without_reasoning(request: Request, until: int) -> Request:
+    entries = [replace(e, reasoning=None) if e.position <= until else e for e in request.entries]
+    return replace(request, entries=entries)
 
 
 def _blamed(tools: list[Tool], words: str) -> Tool | None:

@@ -28,11 +28,12 @@ def window_shown_by(request: Request, read: int, model: ModelId) -> int | None:
     A server drops whole messages, so `read` may fall well short of a window that it once filled.
     """
     window = _longest_read[model] = max(_longest_read[model], read)
-    if not read or sum(map(len, _texts(request))) < 2 * window:
+    # Most prompts are cleared by their length, which is far cheaper than counting letters.
+    if not read or sum(len(t) / (6.5 if t.isascii() else 2.5) for t in _texts(request)) <= window:
         return None
     # Prose takes a token for four or five letters, and for under two Chinese characters. Spaces
-    # and punctuation are left out, since a long run of them may be one token.
-    letters = re.sub(r"[\W_]+", "", "".join(_texts(request)))
+    # and punctuation are left out, and so is a run of one letter, since it may be one token.
+    letters = re.sub(r"[\W_]+|(.)\1{3,}", "", "".join(_texts(request)))
     narrow = re.sub("[\u3040-\ud7ff]+", "", letters)
     fewest = len(narrow) / 6.5 + (len(letters) - len(narrow)) / 2.5
     return window if fewest > window else None

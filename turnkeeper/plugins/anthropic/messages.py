@@ -36,11 +36,6 @@ THINKING_REQUIRED = Quirk(
     complaint="must be passed back|reasoning_content is missing",
     expected=r"deepseek|moonshot|kimi|minimax|glm-",
 )
-THINKING_STALE = Quirk(
-    complaint=r"invalid .?(signature|data).? in .?(redacted_)?thinking"
-    r"|thinking.* cannot be modified",
-    lasting=False,
-)
 
 
 class Settings(ModelSettings):
@@ -51,7 +46,10 @@ class Settings(ModelSettings):
 
 class Messages(HttpModel):
     path = "/v1/messages"
-    quirks = (SMALL_OUTPUT, NO_CACHE, THINKING_REQUIRED, THINKING_STALE)
+    quirks = (SMALL_OUTPUT, NO_CACHE, THINKING_REQUIRED)
+    stale_reasoning = (
+        r"invalid .?(signature|data).? in .?(redacted_)?thinking|thinking.* cannot be modified"
+    )
     settings: Settings
 
     def body(self, request: Request, quirks: Set[Quirk]) -> Json:
@@ -60,6 +58,8 @@ class Messages(HttpModel):
         thinking = settings.extra_body.get("thinking", settings.thinking) or {}
         roomy = max(_MAX_TOKENS, thinking.get("budget_tokens", 0) + _MAX_TOKENS_OF_OLD)
         limit = _MAX_TOKENS_OF_OLD if SMALL_OUTPUT in quirks else roomy
+        if request.max_tokens and request.max_tokens <= thinking.get("budget_tokens", 0):
+            thinking = {}  # a plugin that asks for a short reply does not know of the budget
         if thinking.get("type") == "enabled" and _began_without_thinking(messages):
             thinking = {}  # it cannot be turned on in the middle of a round of calls
         caching = settings.cache and NO_CACHE not in quirks
@@ -92,7 +92,7 @@ class Messages(HttpModel):
                     filler = "(continue)" if messages or not entry else "(earlier messages omitted)"
                     messages.append({"role": "user", "content": [_block(filler)]})
                 if entry:
-                    own = None if THINKING_STALE in quirks else self.id.own_reasoning(entry)
+                    own = self.id.own_reasoning(entry)
                     valid = own and (own["prompt"] == prompt or THINKING_REQUIRED in quirks)
                     blocks = _assistant(entry, own["blocks"] if own and valid else [])
                     messages.append({"role": "assistant", "content": blocks})

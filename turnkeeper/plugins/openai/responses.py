@@ -19,17 +19,16 @@ from turnkeeper.plugin.models import (
 )
 
 DOES_NOT_REASON = Quirk(complaint="encrypted content is not supported", expected=" gpt-[34]")
-REASONING_STALE = Quirk(
-    complaint=r"invalid_encrypted_content|could not be (verified|decrypted)"
-    r"|provided without its required|item with id .* not found",
-    lasting=False,
-)
 _BETWEEN_MESSAGES = "\n\n"
 
 
 class Responses(HttpModel):
     path = "/responses"
-    quirks = (DOES_NOT_REASON, REASONING_STALE)
+    quirks = (DOES_NOT_REASON,)
+    stale_reasoning = (
+        r"invalid_encrypted_content|could not be (verified|decrypted)"
+        r"|provided without its required|item with id .* not found"
+    )
 
     def body(self, request: Request, quirks: Set[Quirk]) -> Json:
         settings = self.settings
@@ -43,17 +42,17 @@ class Responses(HttpModel):
             "include": [*included, *settings.extra_body.get("include", ())] or None,
             "stream": True,
             "instructions": request.system or None,
-            "input": list(self._items(request, quirks)),
+            "input": list(self._items(request)),
             "tools": [_tool(tool) for tool in request.tools] or None,
         }
 
     def reply(self, turn: Turn, request: Request) -> Reply:
         return _Reply(turn, request, self.id)
 
-    def _items(self, request: Request, quirks: Set[Quirk]) -> Iterator[Json]:
+    def _items(self, request: Request) -> Iterator[Json]:
         for entry in portable(request.entries):
             if entry.role == "assistant":
-                own = None if REASONING_STALE in quirks else self.id.own_reasoning(entry)
+                own = self.id.own_reasoning(entry)
                 yield from _as_it_came(entry, own) if own and _fits(own, entry) else _plainly(entry)
                 continue
             parts = user_parts(entry, images=self.settings.images)
