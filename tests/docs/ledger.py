@@ -149,6 +149,7 @@ RUN_ELSEWHERE = {
     Example("client.md", "Launch it."): _CLIENT,
     Example("client.md", "ticket-7"): _CLIENT,
     Example("browser.md", "EventSource"): "tests/console/test_console.py",
+    Example("models.md", "class Acme"): "tests/plugins/models/test_manual.py",
 }
 
 NOT_RUN = {
