@@ -1,6 +1,11 @@
 """Loopback stand-ins for Gemini's streamGenerateContent and Bedrock's ConverseStream.
 
 Each plays the replies in its `script`, one for each request, and refuses what the real API refuses.
+
+A comment gives each rule's source: a document, an issue on GitHub, or "quoted" for an error whose
+wording is in the logs, notes or tests of public repositories. Messages are shortened. The canned
+errors follow tests/plugins/models/error_bodies.py. The streams' framing is checked only by the
+makers' clients reading it.
 """
 
 import asyncio
@@ -98,12 +103,14 @@ def halves(text):
 
 
 class Gemini(Cloud):
-    """From ai.google.dev's pages on generating content, thought signatures and errors."""
+    """As Gemini 3. The reasons for ending are in google-genai's FinishReason and BlockedReason."""
 
     ROUTE = "/{path:.+}:streamGenerateContent"
     MEDIA_TYPE = "text/event-stream"
     INVALID = "INVALID_ARGUMENT"
+    # Quoted.
     BAD_KEY = Fails(400, INVALID, "API key not valid.", [{"reason": "API_KEY_INVALID"}])
+    # Unconfirmed.
     OVERLOAD = Fails(503, "UNAVAILABLE", "The model is overloaded.")
     TOO_LONG = Fails(400, INVALID, "The input token count (9) exceeds the maximum allowed (8).")
     QUOTA = Fails(
@@ -124,13 +131,20 @@ class Gemini(Cloud):
             return [part for part in content["parts"] if kind in part]
 
         for before, content in pairwise([{"parts": []}, *contents, {"parts": []}]):
+            # google-gemini/gemini-cli#3814
             if len(having(before, "functionCall")) != len(having(content, "functionResponse")):
                 yield "The number of function response parts must equal that of call parts."
+            # google-gemini/gemini-cli#26486
+            if having(content, "functionCall") and before.get("role") != "user":
+                yield "A function call turn must come after a user or function response turn."
+        # ai.google.dev/gemini-api/docs/thought-signatures
         # Only the current turn is checked: what follows the user's last text.
         asked = max(n for n, c in enumerate(contents) if c["role"] == "user" and having(c, "text"))
         for content in contents[asked:]:
             if (calls := having(content, "functionCall")) and "thoughtSignature" not in calls[0]:
                 yield "Function call is missing a thought_signature in functionCall parts."
+        # Quoted. The word that passes is from strands-agents/sdk-python#1298.
+        # Unconfirmed: that signatures of earlier turns are checked too.
         known = {b"skip_thought_signature_validator", *map(base64.b64decode, self.signed)}
         for content in contents:
             for part in having(content, "thoughtSignature"):
@@ -171,13 +185,19 @@ class Gemini(Cloud):
 
 
 class Bedrock(Cloud):
-    """From botocore's model of the service, AWS's event stream encoding, and Claude's rules."""
+    """As Claude. The route, events, stop reasons and statuses are in botocore's service model."""
 
     ROUTE = "/model/{model}/converse-stream"
     MEDIA_TYPE = "application/vnd.amazon.eventstream"
     INVALID = "ValidationException"
-    BAD_KEY = Fails(403, "UnrecognizedClientException", "The security token is invalid.")
-    OVERLOAD = Fails(503, "ServiceUnavailableException", "Bedrock is unable to process this.")
+    # Quoted, for a signed request. Unconfirmed: the status, and that a bad bearer key gets this.
+    BAD_KEY = Fails(
+        403, "UnrecognizedClientException", "The security token included in the request is invalid."
+    )
+    # Quoted.
+    OVERLOAD = Fails(
+        503, "ServiceUnavailableException", "Bedrock is unable to process your request."
+    )
     TOO_LONG = Fails(400, INVALID, "Input is too long for requested model.")
     QUOTA = Fails(429, "ThrottlingException", "Too many tokens per day, please wait.")
     ENDS = {  # noqa: RUF012
@@ -201,24 +221,33 @@ class Bedrock(Cloud):
         def ids(message, kind):
             return sorted(block["toolUseId"] for block in blocks(message, kind))
 
+        # langgenius/dify#12340 and langchain-ai/langchain-aws#192. Unconfirmed for newer models.
         if any(m["role"] != ("user", "assistant")[n % 2] for n, m in enumerate(messages)):
             yield "A conversation must start with a user message, and roles must alternate."
         for before, message in pairwise([{"content": []}, *messages, {"content": []}]):
+            # Quoted, both for a missing result and for one too many.
             if ids(before, "toolUse") != ids(message, "toolResult"):
                 yield "Expected toolResult blocks for the toolUse blocks of the previous turn."
         used = [id for message in messages for id in ids(message, "toolUse")]
-        if len(set(used)) < len(used) or not all(re.fullmatch(r"[\w-]{1,64}", id) for id in used):
+        # The length is botocore's ToolUseId. That allows . and : too, but Claude does not (quoted).
+        # Two equal ids in one message are refused (quoted). Unconfirmed: in different messages.
+        well_formed = all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", id) for id in used)
+        if len(set(used)) < len(used) or not well_formed:
             yield "toolUse ids must be unique, and match the pattern."
+        # langgenius/dify#17545
         if used and "toolConfig" not in body:
             yield "The toolConfig field must be defined when using toolUse and toolResult blocks."
         for message in messages:
+            # Quoted, both for an empty message and for a blank text.
             if not message["content"] or not all(map(str.strip, blocks(message, "text"))):
                 yield "The text field in the ContentBlock object is blank."
             for thought in (each["reasoningText"] for each in blocks(message, "reasoningContent")):
+                # botocore's ReasoningTextBlock wants both back unchanged. The wording is quoted.
                 if self.signed.get(thought.get("signature")) != thought["text"]:
                     yield "Invalid `signature` in `thinking` block."
         for tool in body.get("toolConfig", {}).get("tools", []):
             if schema := tool.get("toolSpec", {}).get("inputSchema", {}).get("json"):  # noqa: SIM102
+                # The type is from botocore's ToolInputSchema. The rest is quoted.
                 if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
                     yield "input_schema must be an object, with no anyOf at the top level."
 

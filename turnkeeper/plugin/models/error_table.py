@@ -106,6 +106,7 @@ TABLE = (
     ]),
     Row(Kind.FILTERED, codes=[
         "content_policy_violation", "moderation_blocked", "cyber_policy", "bio_policy",  # OpenAI
+        "image_content_policy_violation", "misalignment_policy_violation",
         "content_filter", "ResponsibleAIPolicyViolation",                      # Azure, Kimi
         "data_inspection_failed",                                              # DashScope
         "1301",                                                                # Zhipu
@@ -261,6 +262,7 @@ IMPLIED_STATUS = (
     (429, r"ratelimit|toomanyrequests|slowdown|throttling|resourceexhausted|insufficientquota"),
     (429, r"^minimax(1002|1039|1041|2045|2062)$"),
     (400, r"^(invalid|unsupported|image)|badrequest|validation|failedprecondition"),
+    (400, r"dataresidencymismatch|emptyimagefile|failedtodownloadimage"),  # OpenAI
     (400, r"^(minimax(1042|2013)|121\d)$"),  # MiniMax's and Zhipu's bad parameters
 )
 """The status that an error inside a 200 would have had before it, by its plain code. Else 500."""
