@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from temporalio import activity
-
-from turnkeeper.activities.runtime import Runtime
+from turnkeeper.activities.runtime import Runtime, implements
+from turnkeeper.core.activities import CATCH_UP, FOLLOW_CALL, GIVE_UP_CALL, SWEEP
 from turnkeeper.core.gate import Gate
 from turnkeeper.core.inputs import Command
 from turnkeeper.core.wire import CatchUp, Effect, Stored
@@ -38,7 +37,7 @@ class ControlActivities:
         self._journal = runtime.journal
         self._dispatch = runtime.dispatch
 
-    @activity.defn
+    @implements(CATCH_UP)
     async def catch_up(self, request: CatchUp) -> Gate:
         """Run the commands that came as bare signals, and say how the conversation stands."""
         async with lock(self._journal, request.source) as conversation:
@@ -53,16 +52,16 @@ class ControlActivities:
         await self._dispatch.deliver(request.source)
         return conversation.gate
 
-    @activity.defn
+    @implements(FOLLOW_CALL)
     async def follow_call(self, effect: Effect) -> Effect:
         return await calls.follow_call(self._journal, effect)
 
-    @activity.defn
+    @implements(GIVE_UP_CALL)
     async def give_up_call(self, effect: Effect) -> Effect:
         return await calls.give_up_call(self._journal, effect)
 
-    @activity.defn
-    async def sweep(self) -> None:
+    @implements(SWEEP)
+    async def sweep(self, _: None = None) -> None:
         journal, dispatch = self._journal, self._dispatch
         await _each(await quotas.sleepers(journal), self._attempt_early)
         await _each(await sweep.overdue(journal), self._expire)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from turnkeeper.activities.courier import Courier
 from turnkeeper.activities.progress import ProgressBoard
-from turnkeeper.activities.runtime import Runtime
+from turnkeeper.activities.runtime import Runtime, implements
 from turnkeeper.channels.protocol import Channel, NotSent, Uncertain
+from turnkeeper.core.activities import DELIVER
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.inputs import Source
 from turnkeeper.journal.hints import EVENTS
@@ -28,7 +28,7 @@ class DeliveryActivities:
         self._runtime = runtime
         self._channels = channels
 
-    @activity.defn
+    @implements(DELIVER)
     async def deliver(self, source: Source) -> None:
         """Return once nothing is owed and no Turn runs. If the channel is down, be retried."""
         with self._runtime.hints.watch(EVENTS, str(source)) as hinted:

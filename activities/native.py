@@ -5,10 +5,10 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from turnkeeper.activities.runtime import Runtime
+from turnkeeper.activities.runtime import Runtime, implements
+from turnkeeper.core.activities import INTERRUPT, READ_BACK
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.recovery import anchored_turn
 from turnkeeper.core.wire import Interruption, Stored, Work
@@ -27,7 +27,7 @@ class NativeActivities:
         self._runtime = runtime
         self._journal = runtime.journal
 
-    @activity.defn
+    @implements(READ_BACK)
     async def read_back(self, work: Work) -> None:
         """On the `readback` queue: look once for a waiting message's result."""
         if not (lead := await anchors.claim_read(self._journal, work)):
@@ -46,7 +46,7 @@ class NativeActivities:
             # The workflow may have dropped this read for a new message, and be deaf to its end.
             await self._runtime.dispatch.announce(work.source, "wake", Stored(number))
 
-    @activity.defn
+    @implements(INTERRUPT)
     async def interrupt(self, owed: Interruption) -> None:
         """On the `provider` queue: fail, and so be retried, until a read shows the turn over."""
         if not (lead := await anchors.claim_interrupt(self._journal, owed.anchor)):

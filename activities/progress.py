@@ -5,6 +5,14 @@ from dataclasses import dataclass
 
 from turnkeeper.channels.protocol import Channel, Outgoing, Refused
 from turnkeeper.channels.split import split_markdown
+from turnkeeper.core.events import (
+    ApprovalEvent,
+    DecisionEvent,
+    DeltaEvent,
+    ProgressEvent,
+    ToolCallEvent,
+    redraft,
+)
 from turnkeeper.core.replies import WORKING, Kind, Reply
 from turnkeeper.core.states import State
 from turnkeeper.core.text import one_line
@@ -73,19 +81,18 @@ class ProgressBoard:
         live = self._live
         for event in await read_events(self._outbox.journal, self._outbox.source, live.cursor):
             live.cursor = event.id
-            match event.type if event.message == message.id else None:
-                case "delta":
-                    live.text, live.label = live.text + (event.text or ""), ""
-                case "reset" | "step":
-                    live.text = ""
-                case "progress":
-                    live.label = event.text or ""
-                case "tool_call":
-                    live.label = f"Using {one_line(event.model_dump()['tool'], 64)}…"
-                case "approval":
-                    live.label = "Waiting for approval…"
-                case "decision":
+            if event.message != message.id:
+                continue
+            live.text = redraft(live.text, event)
+            match event:
+                case DeltaEvent() | DecisionEvent():
                     live.label = ""
+                case ProgressEvent():
+                    live.label = event.text or ""
+                case ToolCallEvent():
+                    live.label = f"Using {one_line(event.tool, 64)}…"
+                case ApprovalEvent():
+                    live.label = "Waiting for approval…"
         return live
 
     def _under(self, text: str, words: str) -> str:

@@ -1,7 +1,6 @@
 """The `provider` queue: Steps, which is where plugins meet models and native agents."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,18 +16,18 @@ from turnkeeper import telemetry
 from turnkeeper.activities.live_turn import LiveTurn
 from turnkeeper.activities.meter import Meter
 from turnkeeper.activities.model_calls import ModelCalls
-from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, outwait
-from turnkeeper.core.attachments import check_made
+from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, implements, outwait
+from turnkeeper.core.activities import STEP
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
 from turnkeeper.core.recovery import Retry
-from turnkeeper.core.text import one_line
+from turnkeeper.core.steps import checked, out_of_time, plugin_fault
 from turnkeeper.core.wire import Report, Work
 from turnkeeper.journal import claims, steps
 from turnkeeper.journal.claims import Claim, Fenced
 from turnkeeper.journal.hints import STOPS
 from turnkeeper.journal.stream import Stream
 from turnkeeper.journal.transcript import brief
-from turnkeeper.plugin import REACT, Answer, Ask, Child, Effects, StepError, ToolCall, Usage
+from turnkeeper.plugin import REACT, Answer, Effects, StepError, ToolCall, Usage
 from turnkeeper.snapshots.execute import needs_approval
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ class ProviderActivities:
         self._runtime = runtime
         self._journal = runtime.journal
 
-    @activity.defn
+    @implements(STEP)
     async def step(self, work: Work) -> Report:
         report = await self._claim_and_take(work)
         if report.ended:  # also if we only found it so: whoever ended it may have died since
@@ -104,7 +103,7 @@ class ProviderActivities:
 
     async def _time_guard(self, claim: Claim) -> NoReturn:
         await asyncio.sleep(claim.seconds_left)
-        raise claims.out_of_time(self._journal.limits.turn_timeout)
+        raise out_of_time(self._journal.limits)
 
     async def _react(self, claim: Claim, stream: Stream, meter: Meter) -> Answer | _Wanted:
         """Load the Turn's snapshot and call its `REACT`. A plugin's fault becomes a `StepError`."""
@@ -134,7 +133,7 @@ class ProviderActivities:
                     _meter=meter,
                     _model_calls=ModelCalls(self._runtime, claim, meter, briefing.failing_models),
                 )
-                outcome = _checked(await turn.require(REACT)(turn))
+                outcome = checked(await turn.require(REACT)(turn))
                 if isinstance(outcome, Answer):
                     return outcome
                 asks = partial(needs_approval, await agent.registry.tools(), briefing.revealed)
@@ -153,8 +152,7 @@ class ProviderActivities:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from error
             log.exception("A plugin failed in Turn %s", work.turn_id)
-            cause = one_line(f"{type(error).__name__}: {error}").removesuffix(":")
-            raise StepError(f"A plugin raised {cause}", code="plugin_error") from None
+            raise plugin_fault(error) from None
 
 
 @contextmanager
@@ -170,28 +168,6 @@ def _metered(claim: Claim, silence_limit: float) -> Iterator[Meter]:
         telemetry.TOKENS.labels(*labels, "output").inc(usage.output_tokens)
         if meter.first_text and claim.fence == work.ticket.turn == 1 and not work.call:
             telemetry.FIRST_TOKEN.labels(*labels).observe(meter.first_text - claim.stored_at)
-
-
-def _checked(outcome: object) -> Answer | Effects:
-    """Refuse what could not be recorded, while the fault can still be laid at the plugin's door."""
-    if isinstance(outcome, Answer | Effects):
-        json.dumps(outcome.reasoning and vars(outcome.reasoning), allow_nan=False)
-        check_made(outcome.attachments)
-    match outcome:
-        case Answer(str()):
-            return outcome
-        case Effects(list() | tuple() as wanted, text=str(), state=state):
-            json.dumps(state, allow_nan=False)
-            for effect in wanted:
-                match effect:
-                    case ToolCall(str(), details, str()) | Ask(str(), details):
-                        json.dumps(details, allow_nan=False)
-                    case Child(str()):
-                        pass
-                    case _:
-                        raise TypeError("each effect must be a well-formed ToolCall, Ask or Child")
-            return outcome
-    raise TypeError(f"REACT must return Answer(text) or Effects(...), not {outcome!r:.80}")
 
 
 def _again(code: str, retry: Retry) -> ApplicationError:

@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from turnkeeper.activities.dispatch import Dispatch
+from turnkeeper.core.activities import Activity
 from turnkeeper.core.errors import ServerUnavailable, TurnkeeperError
 from turnkeeper.journal.claims import Fenced
 from turnkeeper.journal.database import Journal
@@ -21,6 +22,8 @@ from turnkeeper.snapshots.library import Library
 
 log = logging.getLogger(__name__)
 
+A = TypeVar("A")
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -31,6 +34,13 @@ class Runtime:
     streams: StreamWriter
     library: Library
     dispatch: Dispatch
+
+
+def implements(
+    reference: Activity[A, T],
+) -> Callable[[Callable[[S, A], Coroutine[Any, Any, T]]], Callable[[S, A], Coroutine[Any, Any, T]]]:
+    """Declare the method that workflows reach by `reference`. The type checker holds both to it."""
+    return activity.defn(name=reference.name)
 
 
 async def guarded(body: Coroutine[Any, Any, T], *guards: Coroutine[Any, Any, NoReturn]) -> T:

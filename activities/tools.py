@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from temporalio import activity
-
 from turnkeeper import telemetry
-from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, outwait
+from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, implements, outwait
+from turnkeeper.core.activities import TOOL
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
+from turnkeeper.core.steps import OUTCOME_UNKNOWN, may_run_again
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Effect
 from turnkeeper.journal import calls
@@ -23,12 +23,6 @@ from turnkeeper.journal.hints import STOPS
 from turnkeeper.plugin import Call, Child, Entry, Result, ToolError
 from turnkeeper.snapshots import candidates
 from turnkeeper.snapshots.execute import find_tool, run_tool
-
-_UNKNOWN = Result(
-    "The worker stopped while this call ran, so its outcome is unknown. It was not run again. "
-    "Check whether it took effect before you repeat it.",
-    ok=False,
-)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -54,7 +48,7 @@ class ToolActivities:
         self._runtime = runtime
         self._journal = runtime.journal
 
-    @activity.defn
+    @implements(TOOL)
     async def tool(self, effect: Effect) -> Effect:
         """Run a call, and return what it needs next."""
         journal = self._journal
@@ -90,15 +84,16 @@ class ToolActivities:
 
     async def _run(self, claim: CallClaim, call: Call) -> Result | Child:
         limits = self._journal.limits
-        if claim.fence > limits.max_crashes:
-            return _UNKNOWN
+        may_run = partial(may_run_again, starts=claim.fence - 1, limits=limits)
+        if not may_run(idempotent=True):  # loading its plugin may be what kills the worker
+            return OUTCOME_UNKNOWN
         try:
             async with self._runtime.library.use(claim.snapshot) as agent:
                 async with asyncio.timeout(limits.tool_timeout):
                     call.tools = await agent.registry.tools()
                 tool = find_tool(call.tools, claim.revealed, claim.request.name)
-                if claim.fence > 1 and not (tool and tool.idempotent):
-                    return _UNKNOWN
+                if not may_run(idempotent=bool(tool and tool.idempotent)):
+                    return OUTCOME_UNKNOWN
                 # Loading takes time, and no tool may start after a stop.
                 if not await calls.holds_call(self._journal, claim):
                     raise Fenced
@@ -113,6 +108,6 @@ class ToolActivities:
             raise
         except (Exception, SystemExit) as error:
             if claim.fence > 1:  # "Not run" would be true only of this attempt.
-                return _UNKNOWN
+                return OUTCOME_UNKNOWN
             cause = one_line(str(error)) or type(error).__name__
             return Result(f"Not run: the tools could not be loaded: {cause}", ok=False)

@@ -1,4 +1,4 @@
-"""How workflows call activities: by name, since they may not import them, and until they succeed.
+"""How workflows call activities: by typed reference, and until they succeed.
 
 Activities decide from the journal when to give up, so no policy here counts attempts, and nothing
 times out while it waits for a worker.
@@ -6,34 +6,32 @@ times out while it waits for a worker.
 
 import asyncio
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
+from turnkeeper.core.activities import Activity
 from turnkeeper.core.wire import Role, task_queue
+
+A = TypeVar("A")
+R = TypeVar("R")
 
 _RETRY = RetryPolicy(timedelta(seconds=0.25), maximum_interval=timedelta(seconds=10))
 _SLOW_RETRY = RetryPolicy(timedelta(seconds=0.25), maximum_interval=timedelta(seconds=30))
 HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 
 
-def start_on(
-    role: Role,
-    activity: str,
-    argument: object,
-    result_type: type | None = None,
-    *,
-    host: str | None = None,
-    summary: str,
-) -> workflow.ActivityHandle[Any]:
-    """Start an activity on a role's queue. A dead worker is noticed by its missing heartbeat."""
+def start(
+    activity: Activity[A, R], argument: A, *, host: str | None = None, summary: str
+) -> workflow.ActivityHandle[R]:
+    """Start an activity on its role's queue. A dead worker is noticed by its missing heartbeat."""
     prefix = workflow.info().task_queue.removesuffix(Role.CONTROL)
     return workflow.start_activity(
-        activity,
+        activity.name,
         argument,
-        result_type=result_type,
-        task_queue=task_queue(prefix, role, host),
+        result_type=activity.returns,
+        task_queue=task_queue(prefix, activity.role, host),
         start_to_close_timeout=timedelta(days=365),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_RETRY,
@@ -47,14 +45,15 @@ def abandon(task: asyncio.Task[Any]) -> None:
     task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
 
 
-async def ask_journal(activity: str, argument: object, result_type: type, *, summary: str) -> Any:
+async def ask_journal(activity: Activity[A, R], argument: A, *, summary: str) -> R:
     """Run short journal work as a local activity. It may run twice, so it must be idempotent."""
-    return await workflow.execute_local_activity(
-        activity,
+    result: R = await workflow.execute_local_activity(
+        activity.name,
         argument,
-        result_type=result_type,
+        result_type=activity.returns,
         start_to_close_timeout=timedelta(seconds=60),
         retry_policy=_SLOW_RETRY,
         local_retry_threshold=timedelta(seconds=2),
         summary=summary,
     )
+    return result

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from temporalio import workflow
 
+from turnkeeper.core.activities import DELIVER
 from turnkeeper.core.inputs import Source
-from turnkeeper.core.wire import Role
-from turnkeeper.workflows.calls import start_on
+from turnkeeper.workflows.calls import start
 
 _LINGER = timedelta(seconds=10)
 
@@ -27,7 +27,7 @@ class DeliveryWorkflow:
             await self._deliver(source)
 
     async def _deliver(self, source: Source) -> None:
-        sending = start_on(Role.DELIVERY, "deliver", source, summary="Send all that is owed")
+        sending = start(DELIVER, source, summary="Send all that is owed")
         await workflow.wait_condition(lambda: sending.done() or _has_grown())
         if _has_grown():  # a long outage gathers signals without end
             workflow.continue_as_new(source)

@@ -8,8 +8,9 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, CancelledError, FailureError
 
-from turnkeeper.core.wire import Effect, Report, Role, Stage, Work
-from turnkeeper.workflows.calls import ask_journal, start_on
+from turnkeeper.core.activities import FOLLOW_CALL, GIVE_UP_CALL, STEP, TOOL
+from turnkeeper.core.wire import Effect, Report, Stage, Work
+from turnkeeper.workflows.calls import ask_journal, start
 
 
 class Steps:
@@ -36,11 +37,9 @@ class Steps:
         ticket = self._work.ticket
         while True:
             heard = self._nudges
-            report: Report = await start_on(
-                Role.PROVIDER,
-                "step",
+            report = await start(
+                STEP,
                 self._work,
-                Report,
                 host=ticket.host,
                 summary=f"Step of {ticket.agent}, Turn {self._work.turn_id}",
             )
@@ -53,9 +52,7 @@ class Steps:
         if effect.stage is Stage.ASK:
             effect = await self._decided(effect, heard)
         if effect.stage is Stage.TOOL:
-            effect = await start_on(
-                Role.TOOLS, "tool", effect, Effect, summary=f"Call {effect.call}"
-            )
+            effect = await start(TOOL, effect, summary=f"Call {effect.call}")
         if effect.stage is Stage.CHILD:
             await self._child(effect)
 
@@ -66,10 +63,10 @@ class Steps:
             try:
                 await self._nudged_since(heard, timeout=left)
             except TimeoutError:
-                effect = await ask_journal("give_up_call", effect, Effect, summary="It expired")
+                effect = await ask_journal(GIVE_UP_CALL, effect, summary="It expired")
             else:
                 heard = self._nudges
-                effect = await ask_journal("follow_call", effect, Effect, summary="Is it decided?")
+                effect = await ask_journal(FOLLOW_CALL, effect, summary="Is it decided?")
         return effect
 
     async def _nudged_since(
@@ -88,7 +85,7 @@ class Steps:
                 return await self._run_child(effect)
             except FailureError as error:
                 if isinstance(error.cause, CancelledError):
-                    await ask_journal("give_up_call", effect, Effect, summary="It was cancelled")
+                    await ask_journal(GIVE_UP_CALL, effect, summary="It was cancelled")
                     return None
                 # It was terminated, or the child of a terminated run still holds its id.
                 await workflow.sleep(1, summary="Let the old child close")

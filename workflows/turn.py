@@ -11,11 +11,12 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import FailureError, is_cancelled_exception
 
+from turnkeeper.core.activities import CATCH_UP, READ_BACK
 from turnkeeper.core.gate import Gate, Ticket
 from turnkeeper.core.inputs import Verb
 from turnkeeper.core.views import GateStatus
-from turnkeeper.core.wire import BareCommand, CatchUp, Handover, Role, SignalCount, Stored, Work
-from turnkeeper.workflows.calls import abandon, ask_journal, start_on
+from turnkeeper.core.wire import BareCommand, CatchUp, Handover, SignalCount, Stored, Work
+from turnkeeper.workflows.calls import abandon, ask_journal, start
 from turnkeeper.workflows.steps import Steps
 from turnkeeper.workflows.visibility import show, with_gate
 
@@ -81,9 +82,7 @@ class TurnWorkflow:
     async def _look_for_result(self, ticket: Ticket) -> None:
         """Read a native trajectory, and drop the read as soon as there is other work."""
         work = Work(self._source, ticket)
-        read = start_on(
-            Role.READBACK, "read_back", work, host=ticket.host, summary=f"Read for {ticket.key}"
-        )
+        read = start(READ_BACK, work, host=ticket.host, summary=f"Read for {ticket.key}")
         try:
             while self._gate.may_read(ticket) and not self._gate.next_turn(workflow.now()):
                 await self._news(or_until=read.done, alarm=True)
@@ -138,7 +137,7 @@ class TurnWorkflow:
                 self._stale, reloaded = False, True
                 # Signals come in during this await, hence the loop.
                 self._gate = await ask_journal(
-                    "catch_up", CatchUp(self._source, bare), Gate, summary="Read the journal"
+                    CATCH_UP, CatchUp(self._source, bare), summary="Read the journal"
                 )
                 self._heard = max(self._heard, self._gate.seen)
         return reloaded

@@ -5,8 +5,9 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from turnkeeper.core.wire import Interruption, Role
-from turnkeeper.workflows.calls import HEARTBEAT_TIMEOUT, start_on
+from turnkeeper.core.activities import INTERRUPT, SWEEP
+from turnkeeper.core.wire import Interruption
+from turnkeeper.workflows.calls import HEARTBEAT_TIMEOUT, start
 
 
 @workflow.defn(name="Interrupt")
@@ -15,9 +16,7 @@ class InterruptWorkflow:
 
     @workflow.run
     async def run(self, owed: Interruption) -> None:
-        await start_on(
-            Role.PROVIDER, "interrupt", owed, host=owed.host, summary="Interrupt and confirm"
-        )
+        await start(INTERRUPT, owed, host=owed.host, summary="Interrupt and confirm")
 
 
 @workflow.defn(name="Sweep")
@@ -27,7 +26,7 @@ class SweepWorkflow:
     @workflow.run
     async def run(self) -> None:
         await workflow.execute_activity(
-            "sweep",
+            SWEEP.name,
             start_to_close_timeout=timedelta(minutes=10),
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RetryPolicy(maximum_attempts=1),  # the next sweep is the retry

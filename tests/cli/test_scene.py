@@ -3,7 +3,7 @@ import re
 import pytest
 from rich.console import Console, Group
 
-from turnkeeper.core.views import Event
+from turnkeeper.core.events import parse_event
 from turnkeeper.workers.cli.paint import markdown, markdown_tail, paint
 from turnkeeper.workers.cli.scene import Scene
 
@@ -18,7 +18,20 @@ def play(*events):
     printed = []
     scene = Scene(printed.append)
     for id, (type, message, text) in enumerate(events):
-        scene.follow(Event(id=id, type=type, message=message, text=text))
+        scene.follow(
+            parse_event(
+                {
+                    "id": id,
+                    "type": type,
+                    "message": message,
+                    "text": text,
+                    "sender": None,
+                    "queued": False,
+                    "turn": 1,
+                    "adopted": False,
+                }
+            )
+        )
     return painted(*printed), painted(*scene.live(1000))
 
 

@@ -1,44 +1,32 @@
 """One conversation in memory: a journal, a workflow run with its cached gate, and activities.
 
-This keeps the books as `turnkeeper.journal` and the `Turn` workflow do, and leaves each decision to
-the real rules. What must never happen is asserted where it would, from the rows alone.
+Like `turnkeeper.journal`, this gathers facts, asks `core`, and writes the decision down. It decides
+nothing. What each promise demands is asserted beside the write, from the rows alone.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from turnkeeper.core import recovery, states
+from turnkeeper.core import commands, recovery, states, waiting
 from turnkeeper.core.effects import Answer
 from turnkeeper.core.failures import StepError
 from turnkeeper.core.gate import Gate, Ticket
-from turnkeeper.core.inputs import Verb
+from turnkeeper.core.inputs import Command, Verb
 from turnkeeper.core.limits import Limits
+from turnkeeper.core.message import Message, gate_of
 from turnkeeper.core.states import Reason, State, TurnStatus
 from turnkeeper.core.wire import BareCommand, Stored
-from turnkeeper.journal.conversation import gate_of
 
-LIMITS = Limits(max_queued=3, quota_backoff=(10, 20), adoption_backoff=(5,), adoption_deadline=30)
+LIMITS = Limits(
+    max_queued=3,
+    max_waiting=2,
+    queue_expiry=60,
+    quota_backoff=(10, 20),
+    adoption_backoff=(5,),
+    adoption_deadline=30,
+)
 ANCHOR = "turnkeeper-anchor"
-
-
-@dataclass(eq=False)
-class Row:
-    number: int
-    state: State
-    urgent: bool
-    turns: int = 0
-    fence: int = 0
-    reason: Reason | None = None
-    due_at: datetime | None = None
-    attempts: int = 0
-    reads: int = 0
-    read_until: datetime | None = None
-
-    @property
-    def ticket(self):
-        turn = self.turns + (self.state is not State.RUNNING)
-        return Ticket(str(self.number), f"m{self.number}", turn, "default")
 
 
 class Journal:
@@ -50,69 +38,108 @@ class Journal:
         self.rows = {}
         self.turns = defaultdict(list)
         """Every status that each Turn was given, by its ticket."""
+        self.fences = defaultdict(int)
+        self.last_failure = {}
         self.stopped = set()
+        """The keys that a person meant to stop, whatever the rules made of that."""
 
     def in_state(self, *wanted):
         return [row for row in self.rows.values() if row.state in wanted]
 
     @property
     def gate(self):
-        rows = self.in_state(*states.OPEN)
-        rows.sort(key=lambda row: not (row.urgent and row.state is State.QUEUED))
-        return gate_of(self.last_input, self.session, rows)
+        return gate_of(self.last_input, self.session, self.in_state(*states.OPEN))
 
     def submit(self, if_busy):
         verdict = self.gate.admit(if_busy, LIMITS.max_queued)
         self.last_input += 1
-        state = State.REJECTED if verdict.rejection else State.QUEUED
-        row = Row(self.last_input, state, urgent=bool(verdict.interrupts))
-        self.rows[row.ticket.key] = row
+        row = self.rows[str(self.last_input)] = Message(
+            key=str(self.last_input),
+            number=self.last_input,
+            id=f"m{self.last_input}",
+            session=self.session,
+            agent="default",
+            state=State.REJECTED if verdict.rejection else State.QUEUED,
+            urgent=bool(verdict.interrupts),
+            created_at=self.now,
+        )
         if verdict.interrupts:
-            self._stop(self.rows[verdict.interrupts.key])
+            self.stopped.add(verdict.interrupts.key)
+            self._write(self.rows[verdict.interrupts.key].moved(State.STOPPED))
         plain = not verdict.rejection and not verdict.interrupts
         return Stored(row.number, row.ticket if plain else None)
 
     def command(self, verb, upto):
+        before = self.in_state(*states.OPEN)
+        failed = [row for row in self.in_state(State.FAILED) if row.session == self.session]
+        facts = commands.Facts(
+            open=before,
+            upto=upto,
+            session=self.session,
+            now=self.now,
+            last_failed=failed[-1] if failed else None,
+            last_stop=self.last_stop,
+        )
+        ruling = commands.rule(Command(verb), facts)
+        for after in *ruling.acted_on, *ruling.carried_over:
+            self._write(after)
+        self.session += ruling.opens_session
         self.last_input += 1
-        if verb in (Verb.STOP, Verb.NEW):
-            for row in self.in_state(*states.OPEN):
-                if row.number <= upto:
-                    self._stop(row)
+
+        for row in before:
+            after = self.rows[row.key]
+            if row.number > upto:
+                assert replace(after, session=row.session) == row, (
+                    "a command reached a later message"
+                )
+            elif verb in (Verb.STOP, Verb.NEW):
+                assert after.state is State.STOPPED, "a stop left work open"
+                self.stopped.add(row.key)
+            elif verb is Verb.RETRY and row.state is State.WAITING:
+                assert (after.due_at, after.attempts) == (self.now, 0), "a retry left work asleep"
+        for row in failed:
+            if row.number < self.last_stop:
+                assert self.rows[row.key].state is State.FAILED, "a retry reached past a stop"
+        if verb is Verb.STOP:
             self.last_stop = self.last_input
-            self.session += verb is Verb.NEW
-        elif verb is Verb.RETRY:
-            failed = [row for row in self.in_state(State.FAILED) if row.number > self.last_stop]
-            for row in self.in_state(State.WAITING) or failed[-1:]:
-                given_up = row.reason is Reason.ADOPTION and row.due_at is None
-                reason = Reason.RETRY if given_up else row.reason or Reason.RETRY
-                self._move(row, State.WAITING, reason, self.now)
-                row.attempts = 0
-        else:
-            for row in self.in_state(State.WAITING):
-                if row.reason is Reason.ADOPTION:
-                    row.due_at = self.now
         return Stored(self.last_input)
 
+    def expire(self):
+        """As the sweep does, and as each claim does first. Gives the signal that is then owed."""
+        expired = waiting.expired(self.rows.values(), self.now, LIMITS)
+        for after in expired:
+            assert self._is_overdue(after), "a message expired early"
+            self._write(after)
+            self.last_input += 1
+        return Stored(self.last_input) if expired else None
+
     def claim(self, ticket):
-        """A fence token, or None if the Turn may not run."""
+        """A fence token, or None if the Turn may not go on."""
         if not self.gate.may_run(ticket):
             return None
-        row = self.rows[ticket.key]
-        assert row not in self.stopped, "a stopped message ran"
+        row, line = self.rows[ticket.key], self.in_state(State.QUEUED)
+        assert row.key not in self.stopped, "a stopped message ran"
         if row.state is not State.RUNNING:
-            line = self.in_state(State.QUEUED)
             first = min(line, key=lambda other: (not other.urgent, other.number), default=row)
             assert row is first, "a message ran out of turn"
-            self._move(row, State.RUNNING)
-            row.turns = ticket.turn
+            assert not (line and self._is_overdue(row)), "an overdue message ran"
+            row = self._write(row.moved(State.RUNNING, turns=ticket.turn))
             self.turns[ticket].append(TurnStatus.RUNNING)
-        row.fence += 1
-        return row.fence
+        if waiting.should_give_way(row, self.gate):
+            assert ticket.turn > 1, "a first attempt gave way"
+            after = self._write(waiting.given_way(row, self.last_failure.get(row.key), self.now))
+            assert (after.attempts, after.due_at) == (row.attempts, self.now), (
+                "giving way had a cost"
+            )
+            return None
+        assert ticket.turn == 1 or not line, "old work held up a new message"
+        self.fences[row.key] += 1
+        return self.fences[row.key]
 
     def finish(self, ticket, fence, outcome, anchored):
         """Record a Step's outcome, and say whether it was a plain answer."""
         row = self.rows[ticket.key]
-        if row.state is not State.RUNNING or row.fence != fence:
+        if row.state is not State.RUNNING or self.fences[row.key] != fence:
             return False
         self._settle(row, outcome, anchored)
         return isinstance(outcome, Answer)
@@ -130,33 +157,31 @@ class Journal:
             self.last_input += 1
             return Stored(self.last_input)
         if self.gate.may_read(ticket):
-            row.reads += 1
-            row.due_at = recovery.next_read(row.reads, self.now, row.read_until, LIMITS)
+            self._write(waiting.after_fruitless_read(row, self.now, LIMITS))
         return None
 
     def _settle(self, row, outcome, anchored):
         if not isinstance(outcome, StepError):
-            self._move(row, State.ANSWERED)
-        elif not (reason := recovery.wait_reason(outcome, anchored=anchored)):
-            self._move(row, State.FAILED)
-        elif reason is Reason.ADOPTION:
-            row.reads, row.read_until = 0, self.now + timedelta(seconds=LIMITS.adoption_deadline)
-            due_at = recovery.next_read(0, self.now, row.read_until, LIMITS)
-            self._move(row, State.WAITING, reason, due_at)
-        else:
-            due_at = recovery.next_attempt(outcome, row.attempts, self.now, LIMITS)
-            self._move(row, State.WAITING, reason, due_at)
-            row.attempts += 1
+            self._write(row.moved(State.ANSWERED))
+            return
+        self.last_failure[row.key] = outcome.code
+        failure = waiting.Failure(outcome, anchored)
+        fate = waiting.after_failure(row, failure, self.rows.values(), 0, self.now, LIMITS)
+        others = [other for other in self.in_state(State.WAITING) if other is not row]
+        if self._write(fate.message).state is State.WAITING:
+            assert len(others) < LIMITS.max_waiting, "too many messages wait"
+        elif type(outcome) is not StepError:
+            assert len(others) >= LIMITS.max_waiting, "a message that could wait was failed"
 
-    def _stop(self, row):
-        self.stopped.add(row)
-        self._move(row, State.STOPPED)
+    def _is_overdue(self, row):
+        return self.now - row.created_at > timedelta(seconds=LIMITS.queue_expiry)
 
-    def _move(self, row, to, reason=None, due_at=None):
-        if row.state is State.RUNNING:
+    def _write(self, after):
+        before, self.rows[after.key] = self.rows[after.key], after
+        if before.state is State.RUNNING and after.state is not State.RUNNING:
             ends = {State.ANSWERED: TurnStatus.COMPLETED, State.STOPPED: TurnStatus.INTERRUPTED}
-            self.turns[row.ticket].append(ends.get(to, TurnStatus.FAILED))
-        row.state, row.reason, row.due_at = states.move(row.state, to), reason, due_at
+            self.turns[before.ticket].append(ends.get(after.state, TurnStatus.FAILED))
+        return after
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """Shows that the state machine can fail: each fault here must break the promise that names it."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -7,9 +8,11 @@ from hypothesis import Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.core.test_random_orders import Conversation
+from turnkeeper.core.commands import retry, stop
 from turnkeeper.core.gate import Admission, Gate
 from turnkeeper.core.inputs import IfBusy
 from turnkeeper.core.states import State
+from turnkeeper.core.waiting import expired
 
 QUICK = settings(max_examples=50, phases=[Phase.generate], report_multiple_bugs=False)
 may_run, hear, admit = Gate.may_run, Gate.hear, Gate.admit
@@ -52,7 +55,37 @@ def waiting_is_not_pending(state, *, reply_owed):
     return state in (State.QUEUED, State.RUNNING)
 
 
+def stop_spares_the_waiting(command, facts):
+    return stop(command, replace(facts, open=[m for m in facts.open if not m.reason]))
+
+
+def stop_reaches_later_messages(command, facts):
+    return stop(command, replace(facts, upto=10**6))
+
+
+def retry_ignores_a_stop(command, facts):
+    return retry(command, replace(facts, last_stop=0))
+
+
+def retry_skips_the_spent(command, facts):
+    return retry(command, replace(facts, open=[m for m in facts.open if m.due_at]))
+
+
+def expire_at_half_time(messages, now, limits):
+    return expired(messages, now + timedelta(seconds=limits.queue_expiry / 2), limits)
+
+
 FAULTS = {
+    "a stop left work open": ("commands.stop", stop_spares_the_waiting),
+    "a command reached a later message": ("commands.stop", stop_reaches_later_messages),
+    "a retry reached past a stop": ("commands.retry", retry_ignores_a_stop),
+    "a retry left work asleep": ("commands.retry", retry_skips_the_spent),
+    "old work held up a new message": ("waiting.should_give_way", lambda *_: False),
+    "a first attempt gave way": ("waiting.should_give_way", lambda _, gate: bool(gate.queue)),
+    "an overdue message ran": ("waiting.expired", lambda *_: []),
+    "a message expired early": ("waiting.expired", expire_at_half_time),
+    "too many messages wait": ("waiting.has_room_to_wait", lambda *_: True),
+    "could wait was failed": ("waiting.has_room_to_wait", lambda count, _: count == 0),
     "two Turns are active": ("gate.Gate.first_in_line", property(queue_before_active)),
     "out of turn": ("gate.Gate.first_in_line", property(last_in_first_out)),
     "a stopped message ran": ("gate.Gate.may_run", run_anything_when_idle),

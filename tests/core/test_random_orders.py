@@ -106,8 +106,23 @@ class Conversation(RuleBasedStateMachine):
 
     @precondition(lambda self: self.activities)
     @rule(index=INDEX)
-    def a_worker_dies(self, index):
+    def a_step_is_claimed_again(self, index):
+        """Its worker died, or its tools have run."""
         self.activities[index % len(self.activities)].claim = None
+
+    @rule()
+    def the_sweep_expires_the_queue(self):
+        if stored := self.journal.expire():
+            self._signal(stored, "in the inbox")
+
+    @rule(if_busy=st.sampled_from(IfBusy))
+    def a_message_comes_between_two_steps(self, if_busy):
+        for activity in self.activities[-1:]:
+            activity.claim = None
+            self._work(activity, ANSWER, False, FOUND)
+        self.send_messages([(if_busy, "taken in")])
+        for activity in self.activities:
+            activity.claim = None
 
     @rule(results=RESULTS, seconds=st.sampled_from([5, 10, 40]))
     def a_message_runs_undisturbed(self, results, seconds):
@@ -117,7 +132,7 @@ class Conversation(RuleBasedStateMachine):
         self.time_passes(seconds)
         self.the_workflow_advances(9)
 
-    # What must hold. `Journal` also asserts order, and that no stopped work or busy read starts.
+    # What must hold. `Journal` also asserts what each command and each claim must do.
 
     @invariant()
     def at_most_one_turn_is_active(self):
@@ -191,6 +206,8 @@ class Conversation(RuleBasedStateMachine):
         """An activity takes two transactions: its claim, and its result."""
         journal, ticket = self.journal, activity.ticket
         if not activity.claim:
+            if not activity.is_read and (stored := journal.expire()):
+                self._signal(stored, "lost")
             activity.claim = (journal.claim_read if activity.is_read else journal.claim)(ticket)
             if activity.claim:
                 return

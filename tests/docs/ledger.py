@@ -6,8 +6,8 @@ TOML needs no entry, since all of it is loaded. A block that no list here names 
 from dataclasses import dataclass, field
 
 from tests.docs.manual import Example
+from turnkeeper.core.events import DeltaEvent
 from turnkeeper.core.views import MessageView, PendingMessage, Status
-from turnkeeper.workers.gateway.event_types import DeltaEvent
 from turnkeeper.workers.gateway.problems import Problem
 
 

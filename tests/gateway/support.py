@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from httpx_sse import aconnect_sse
 
+from turnkeeper.core.events import event_schemas
 from turnkeeper.workers.gateway import serve_gateway
-from turnkeeper.workers.gateway.event_types import event_schemas
 
 TOKEN = "a-token-for-tests"
 ALICE = "/v1/conversations/alice"

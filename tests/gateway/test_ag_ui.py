@@ -16,7 +16,7 @@ from tests.gateway.support import ALICE, gateway, needs, problem
 from tests.support.models import call, drop, hang, hold, http_error, quota, say
 from tests.support.processes import until
 from tests.tools.support import Bench
-from turnkeeper.core.views import Event
+from turnkeeper.core.events import parse_event
 from turnkeeper.journal.hints import EVENTS
 from turnkeeper.programs import cache_dir, clean_environment
 from turnkeeper.workers.gateway.ag_ui.translation import Translation
@@ -227,8 +227,14 @@ async def test_a_bad_or_forbidden_run_is_refused_before_it_starts(lone_api):
 def test_an_adopted_answer_is_shown_though_it_was_never_streamed():
     translation = Translation(ag.RunAgentInput(**body()), "m1", [])
     wait = {"code": "native_unreachable", "reason": "adoption", "retry_at": None}
-    list(translation.take(Event(id=3, type="waiting", message="m1", text="Away.", **wait)))
+    list(
+        translation.take(
+            parse_event(dict(id=3, type="waiting", message="m1", text="Away.", **wait))
+        )
+    )
     assert translation.ending.code == "native_unreachable"
-    answer = Event(id=4, type="answered", message="m1", text="Found.", adopted=True)
+    answer = parse_event(
+        {"id": 4, "type": "answered", "message": "m1", "text": "Found.", "adopted": True}
+    )
     assert [getattr(e, "delta", None) for e in translation.take(answer)] == [None, "Found.", None]
     assert translation.ending.type == "RUN_FINISHED"

@@ -2,7 +2,7 @@ from tests.gateway.support import ALICE, post, read_until, subscribe
 from tests.support.models import hang, say
 from tests.support.processes import until
 from tests.support.rig import shown_text
-from turnkeeper.core.views import Event
+from turnkeeper.core.events import LoggedEvent, parse_event
 from turnkeeper.workers.gateway import streams
 
 
@@ -14,7 +14,7 @@ async def test_a_stream_gives_every_event_once_from_wherever_it_starts(api, mode
         live = await read_until(stream, "answered")
     assert [event["id"] for event in live] == list(range(1, len(live) + 1))
     assert [event["type"] for event in live[:3]] == ["received", "started", "delta"]
-    assert shown_text([Event(**event) for event in live], "m1") == answer
+    assert shown_text([parse_event(event) for event in live], "m1") == answer
 
     for query, headers, start in [
         ("", {}, 0),
@@ -33,7 +33,10 @@ async def test_an_event_stays_on_one_line_for_any_line_reader(lone_api):
     async with lone_api.stream("GET", f"{ALICE}/events") as response:
         lines = response.aiter_lines()
         assert await anext(lines) == "id: 1"
-        assert Event.model_validate_json((await anext(lines)).removeprefix("data: ")).text == text
+        assert (
+            LoggedEvent.model_validate_json((await anext(lines)).removeprefix("data: ")).text
+            == text
+        )
 
 
 async def test_the_transcript_says_where_to_pick_up_a_running_answer(api, tk, model):

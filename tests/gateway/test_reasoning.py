@@ -7,7 +7,7 @@ import ag_ui.core as ag
 
 from tests.gateway.support import DRAWING_AGENT, TOKEN, gateway, read_until, subscribe
 from turnkeeper import AsyncClient
-from turnkeeper.core.views import Event
+from turnkeeper.core.events import parse_event
 from turnkeeper.workers.gateway.ag_ui.translation import Translation
 
 RUN = {
@@ -39,7 +39,17 @@ def test_an_ag_ui_run_stays_open_for_a_message_whose_model_is_back_now():
     translation = Translation(ag.RunAgentInput.model_validate_json(json.dumps(RUN)), "m", [])
 
     def wait(code, retry_at):
-        event = Event(id=1, type="waiting", message="m", text="…", code=code, retry_at=retry_at)
+        event = parse_event(
+            {
+                "id": 1,
+                "type": "waiting",
+                "message": "m",
+                "text": "…",
+                "code": code,
+                "reason": "quota",
+                "retry_at": retry_at,
+            }
+        )
         list(translation.take(event))
         return translation.ending
 

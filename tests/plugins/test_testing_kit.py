@@ -92,7 +92,10 @@ async def test_the_next_step_gets_its_state_and_the_results_of_asks_and_children
     async with agent(react, approve=True) as chat:
         reply = await chat.send("go")
     assert reply.text == "[1, 2] [True, True, False]"
-    assert reply.results[1:] == [Result("1 entry"), Result("it broke", ok=False)]
+    assert reply.results[1:] == [
+        Result("1 entry"),
+        Result("The child Turn failed: it broke", ok=False),
+    ]
 
 
 async def test_memory_and_transcript_last_for_one_session():

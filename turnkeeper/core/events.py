@@ -1,186 +1,223 @@
-"""Every type of event, for the OpenAPI file. Tests hold the journal and the manual to it."""
+"""The events of a conversation's log. Its writers, its readers and the OpenAPI file all use these.
 
-from datetime import datetime
+Stored events and open streams hold them, so a type may gain fields with defaults and lose none.
+"""
+
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Union
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from turnkeeper.core.gate import Rejection
 from turnkeeper.core.inputs import Verb
 from turnkeeper.core.states import Reason
 
 
-class _Event(BaseModel):
-    id: int = Field(description="Grows within a conversation, and may skip numbers.")
-    message: str | None = Field(description="The id of the message that it is about.")
-    text: str | None
+class LoggedEvent(BaseModel):
+    """What all events have. Logging one gives it its `id` and its `message`."""
+
+    model_config = ConfigDict(extra="allow", json_schema_serialization_defaults_required=True)
+
+    id: int = Field(default=0, description="Grows within a conversation, and may skip numbers.")
+    type: str
+    message: str | None = Field(default=None, description="The id of the message that it is about.")
+    text: str | None = None
 
 
-class ReceivedEvent(_Event):
+class _Known(LoggedEvent):
+    """The base of the types that this version knows."""
+
+
+class ReceivedEvent(_Known):
     """A message was stored."""
 
-    type: Literal["received"]
+    type: Literal["received"] = "received"
     text: str = Field(description="The message.")
     sender: str | None
     queued: bool = Field(description="Whether it waits its turn.")
 
 
-class StartedEvent(_Event):
+class StartedEvent(_Known):
     """A Turn began."""
 
-    type: Literal["started"]
+    type: Literal["started"] = "started"
     turn: int = Field(description="Counts the message's Turns from 1.")
 
 
-class DeltaEvent(_Event):
+class DeltaEvent(_Known):
     """More of the current Step's text."""
 
-    type: Literal["delta"]
+    type: Literal["delta"] = "delta"
     text: str
 
 
-class ReasoningEvent(_Event):
+class ReasoningEvent(_Known):
     """More of the current Step's reasoning. It is no part of the answer."""
 
-    type: Literal["reasoning"]
+    type: Literal["reasoning"] = "reasoning"
     text: str
 
 
-class ResetEvent(_Event):
+class ResetEvent(_Known):
     """The current Step's text and reasoning are void, so drop them."""
 
-    type: Literal["reset"]
+    type: Literal["reset"] = "reset"
 
 
-class StepEvent(_Event):
+class StepEvent(_Known):
     """The Step ended with calls. Its text stands, and the next starts empty."""
 
-    type: Literal["step"]
+    type: Literal["step"] = "step"
     model: str | None = Field(default=None, description="The model that served it.")
 
 
-class ProgressEvent(_Event):
+class ProgressEvent(_Known):
     """What the agent is doing, or that a Step is retried. `text` is a short label."""
 
-    type: Literal["progress"]
+    type: Literal["progress"] = "progress"
 
 
-class ToolCallEvent(_Event):
+class ToolCallEvent(_Known):
     """The agent calls a tool."""
 
-    type: Literal["tool_call"]
+    type: Literal["tool_call"] = "tool_call"
     call: str
     tool: str
     arguments: Any
 
 
-class ToolResultEvent(_Event):
+class ToolResultEvent(_Known):
     """The call ended."""
 
-    type: Literal["tool_result"]
+    type: Literal["tool_result"] = "tool_result"
     text: str = Field(description="The result, cut at 2,000 characters.")
     call: str
     ok: bool
 
 
-class ApprovalEvent(_Event):
+class ApprovalEvent(_Known):
     """A call waits for a person. If it is a tool's, this directly follows its `tool_call`."""
 
-    type: Literal["approval"]
+    type: Literal["approval"] = "approval"
     text: str = Field(description="The question.")
     approval: str
     tool: str
     arguments: Any
 
 
-class DecisionEvent(_Event):
+class DecisionEvent(_Known):
     """An approval was decided or ran out."""
 
-    type: Literal["decision"]
+    type: Literal["decision"] = "decision"
     approval: str
     allow: bool
     expired: bool = False
 
 
-class PromotionEvent(_Event):
+class PromotionEvent(_Known):
     """The agent's update of itself was published or refused."""
 
-    type: Literal["promotion"]
+    type: Literal["promotion"] = "promotion"
     text: str
     snapshot: str
     promoted: bool
 
 
-class AnsweredEvent(_Event):
+class AnsweredEvent(_Known):
     """The message is answered."""
 
-    type: Literal["answered"]
+    type: Literal["answered"] = "answered"
     text: str = Field(description="The whole answer.")
     adopted: bool = Field(description="If so, no deltas came before it.")
     model: str | None = Field(default=None, description="The model that wrote it.")
 
 
-class WaitingEvent(_Event):
+class WaitingEvent(_Known):
     """The message waits, and the gate is open."""
 
-    type: Literal["waiting"]
+    type: Literal["waiting"] = "waiting"
     text: str
     code: str
     reason: Reason
-    retry_at: datetime | None = Field(description="Null once the automatic attempts are spent.")
+    retry_at: str | None = Field(
+        description="Null once the automatic attempts are spent.",
+        json_schema_extra={"format": "date-time"},
+    )
 
 
-class StoppedEvent(_Event):
+class StoppedEvent(_Known):
     """A command or an interrupt ended the message. `text` is the partial text, if any."""
 
-    type: Literal["stopped"]
+    type: Literal["stopped"] = "stopped"
 
 
-class FailedEvent(_Event):
+class FailedEvent(_Known):
     """The message failed."""
 
-    type: Literal["failed"]
+    type: Literal["failed"] = "failed"
     text: str
     code: str
 
 
-class RejectedEvent(_Event):
+class RejectedEvent(_Known):
     """The message was not admitted."""
 
-    type: Literal["rejected"]
+    type: Literal["rejected"] = "rejected"
     text: str
     code: Rejection
 
 
-class ExpiredEvent(_Event):
+class ExpiredEvent(_Known):
     """The message was queued for too long."""
 
-    type: Literal["expired"]
+    type: Literal["expired"] = "expired"
     text: str
     code: str
 
 
-class CommandEvent(_Event):
+class CommandEvent(_Known):
     """A command ran."""
 
-    type: Literal["command"]
-    message: None
+    type: Literal["command"] = "command"
+    message: None = None
     text: str = Field(description="What it did.")
     command: Verb
     session: int = Field(description="The Session that is open after it.")
 
 
-class DeletedEvent(_Event):
+class DeletedEvent(_Known):
     """Messages were deleted. Drop what you hold, and read the transcript again."""
 
-    type: Literal["deleted"]
-    message: None
+    type: Literal["deleted"] = "deleted"
+    message: None = None
     session: int = Field(description="The Session that is open after it.")
 
 
+_TYPES: Any = Union[tuple(_Known.__subclasses__())]  # noqa: UP007
+_ANY: TypeAdapter[LoggedEvent] = TypeAdapter(Annotated[_TYPES, Field(discriminator="type")])
+
+
+def parse_event(fields: Mapping[str, Any]) -> LoggedEvent:
+    """An event that another version wrote, and that fits no type here, keeps its fields."""
+    try:
+        return _ANY.validate_python(fields)
+    except ValidationError:
+        return LoggedEvent(**fields)
+
+
+def redraft(draft: str, event: LoggedEvent) -> str:
+    """What a reader shows of a message's answer after `event`, having shown `draft` before it."""
+    match event:
+        case DeltaEvent():
+            return draft + event.text
+        case AnsweredEvent() | StoppedEvent():
+            return event.text or ""
+        case StartedEvent() | StepEvent() | ResetEvent() | WaitingEvent() | FailedEvent():
+            return ""
+    return draft
+
+
 def event_schemas() -> dict[str, Any]:
-    """`Event`, and the components that it refers to."""
-    types: Any = Union[tuple(_Event.__subclasses__())]  # noqa: UP007
-    union: Any = Annotated[types, Field(discriminator="type")]
-    schema = TypeAdapter(union).json_schema(ref_template="#/components/schemas/{model}")
+    """`Event`, and the components that it refers to, for the OpenAPI file."""
+    schema = _ANY.json_schema(ref_template="#/components/schemas/{model}", mode="serialization")
     return {**schema.pop("$defs"), "Event": schema}

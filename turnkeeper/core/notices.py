@@ -13,6 +13,7 @@ from turnkeeper.core.views import Status
 EXPIRED = (
     "This message was queued for too long and did not run. Send it again if you still need it."
 )
+GAVE_WAY = "This message gave way to a newer one, and goes on after it."
 MODEL_BACK = "The model serves again, so this message goes on shortly."
 RECOVERED = "Recovered answer to an earlier message"
 READS_SPENT = (

@@ -3,10 +3,22 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import Any
 
 from turnkeeper.core.chat import respell_commands
+from turnkeeper.core.events import (
+    AnsweredEvent,
+    ApprovalEvent,
+    CommandEvent,
+    ExpiredEvent,
+    FailedEvent,
+    LoggedEvent,
+    PromotionEvent,
+    ReceivedEvent,
+    RejectedEvent,
+    WaitingEvent,
+)
 from turnkeeper.core.notices import RECOVERED, request
+from turnkeeper.core.states import Reason
 
 WORKING = "⏳ Working on it…"
 QUEUED = "⏳ Queued. It runs after the current answer."
@@ -40,26 +52,26 @@ class Reply:
     approval: str | None = None
 
 
-def reply_to_event(type: str, text: str, data: dict[str, Any], *, attempts: int) -> Reply | None:
+def reply_to_event(event: LoggedEvent, *, attempts: int) -> Reply | None:
     """`attempts` is how many Turns of the event's message have failed for quota or an outage."""
-    match type:
-        case "received":
-            return Reply(Kind.PROGRESS, QUEUED if data["queued"] else WORKING)
-        case "answered" if data["adopted"]:
-            return Reply(Kind.ANSWER, f"**{RECOVERED}**\n\n{text}")
-        case "answered":
+    match event:
+        case ReceivedEvent():
+            return Reply(Kind.PROGRESS, QUEUED if event.queued else WORKING)
+        case AnsweredEvent(adopted=True):
+            return Reply(Kind.ANSWER, f"**{RECOVERED}**\n\n{event.text}")
+        case AnsweredEvent(text=text):
             return Reply(Kind.ANSWER, text if text.strip() else "(The answer is empty.)")
-        case "waiting" if data["code"] in ("yielded", "model_back"):
+        case WaitingEvent(code="yielded" | "model_back"):
             return None
-        case "waiting" if attempts > 1 and data["retry_at"] and data["reason"] != "adoption":
+        case WaitingEvent(retry_at=str()) if attempts > 1 and event.reason is not Reason.ADOPTION:
             return None  # a phone should not ring for each attempt of a long backoff
-        case "waiting" | "failed" | "rejected" | "expired":
-            return Reply(Kind.NOTICE, text)
-        case "approval":
-            id, asked = data["approval"], request(data["tool"], data["arguments"])
+        case WaitingEvent() | FailedEvent() | RejectedEvent() | ExpiredEvent():
+            return Reply(Kind.NOTICE, event.text)
+        case ApprovalEvent(approval=id):
+            asked = request(event.tool, event.arguments)
             return Reply(Kind.APPROVAL, f"**Approval {id}.** {asked}", id)
-        case "command" | "promotion":
-            return Reply(Kind.INFO, text)
+        case CommandEvent() | PromotionEvent():
+            return Reply(Kind.INFO, event.text)
     return None
 
 

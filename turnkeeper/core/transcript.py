@@ -98,11 +98,18 @@ class Usage:
         )
 
 
-def withheld(asked: Entry, done: Sequence[Entry]) -> list[Entry]:
-    """What stands for a Turn that a provider's filter refused, which would refuse it for ever.
+def exchange(asked: Entry, done: Sequence[Entry], *, had_steps: bool, refused: bool) -> list[Entry]:
+    """What a message that has ended leaves in the transcript. `done` is all that followed it.
 
-    The calls that it made have had their effect, so the model hears which they were.
+    One for which nothing was said or done leaves nothing, so that it cannot spoil the Session.
     """
+    if refused:
+        return _withheld(asked, done)
+    return [asked, *done] if done or had_steps else []
+
+
+def _withheld(asked: Entry, done: Sequence[Entry]) -> list[Entry]:
+    """A provider's filter would refuse it for ever. But its calls have had their effect."""
     if not (names := [call.name for entry in done for call in entry.calls]):
         return []
     note = f"[These tools were called, and their results are withheld: {', '.join(names)}.]"

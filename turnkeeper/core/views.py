@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from turnkeeper.core.states import Reason, State, TurnStatus
 from turnkeeper.core.transcript import Usage
@@ -141,14 +141,3 @@ class CommandView(BaseModel):
     number: int
     text: str = Field(description="What the command did, in words.")
     messages: list[str] = Field(description="The messages that it acted on.")
-
-
-class Event(BaseModel):
-    """One entry of a conversation's event log. Further fields depend on `type`."""
-
-    model_config = ConfigDict(extra="allow")
-
-    id: int
-    type: str
-    message: str | None
-    text: str | None = None

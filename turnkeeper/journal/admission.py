@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from turnkeeper import telemetry
 from turnkeeper.core import notices
 from turnkeeper.core.errors import BadInput, Conflict, Deleted
+from turnkeeper.core.events import ReceivedEvent
 from turnkeeper.core.inputs import DEFAULT_AGENT, NewMessage, Source
+from turnkeeper.core.message import Message
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.states import State
 from turnkeeper.core.views import AttachmentView, MessageView
 from turnkeeper.core.wire import Stored
 from turnkeeper.journal import allowance, endings
-from turnkeeper.journal.conversation import MESSAGE_COLUMNS, Conversation, Message, lock
+from turnkeeper.journal.conversation import MESSAGE_COLUMNS, Conversation, lock, message_of
 from turnkeeper.journal.database import Journal
 
 
@@ -105,14 +107,16 @@ async def _insert(
     )
     if row is None:
         raise BadInput(await _no_such_agent(conversation, agent, chosen=agent == new.agent))
-    message = Message.of(row)
+    message = message_of(row)
     if new.attachments:
         await db.executemany(
-            "INSERT INTO attachments VALUES ($1, $2, $3, $4, $5)",
+            """INSERT INTO attachments (message, ordinal, name, media_type, data)
+               VALUES ($1, $2, $3, $4, $5)""",
             [(message.key, n, f.name, f.media_type, f.data) for n, f in enumerate(new.attachments)],
         )
     queued = conversation.gate.busy and not urgent
-    conversation.emit("received", message, new.text, sender=new.sender, queued=queued)
+    conversation.emit(ReceivedEvent(text=new.text, sender=new.sender, queued=queued), message)
+    conversation.messages[message.key] = message
     return message
 
 

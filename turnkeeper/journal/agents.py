@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from turnkeeper.journal.conversation import Conversation, Message
+from turnkeeper.core.events import PromotionEvent
+from turnkeeper.core.message import Message
+from turnkeeper.journal.conversation import Conversation
 from turnkeeper.journal.database import Connection, Journal
 
 
@@ -96,6 +98,5 @@ async def seal_candidate(conversation: Conversation, message: Message) -> None:
         text = f"The agent has updated itself to snapshot {message.candidate[:12]}."
     else:
         text = "The agent's update was refused, because another was published in the meantime."
-    conversation.emit(
-        "promotion", message, text, snapshot=message.candidate, promoted=bool(promoted)
-    )
+    event = PromotionEvent(text=text, snapshot=message.candidate, promoted=bool(promoted))
+    conversation.emit(event, message)

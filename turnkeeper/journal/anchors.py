@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from turnkeeper.core import notices, recovery
+from turnkeeper.core import notices, recovery, waiting
 from turnkeeper.core.effects import Answer
 from turnkeeper.core.failures import StepError
+from turnkeeper.core.message import Message
 from turnkeeper.core.states import Reason, State
 from turnkeeper.core.trajectory import Anchor, Trajectory
+from turnkeeper.core.waiting import Failure
 from turnkeeper.core.wire import Interruption, Work
 from turnkeeper.journal import endings
 from turnkeeper.journal.claims import Claim, fenced
-from turnkeeper.journal.conversation import Conversation, Message, lock
+from turnkeeper.journal.conversation import Conversation, lock
 from turnkeeper.journal.database import Connection, Journal, Row
 
 
@@ -75,19 +77,11 @@ async def record_read(journal: Journal, work: Work, trajectory: Trajectory | Non
 
 
 async def _plan_next_read(conversation: Conversation, message: Message) -> None:
-    assert message.read_until is not None
-    reads = message.reads + 1
-    due_at = recovery.next_read(reads, conversation.now, message.read_until, conversation.limits)
-    await conversation.update(message, reads=reads, due_at=due_at)
-    if due_at is None:
-        await endings.tell(
-            conversation,
-            message,
-            "adoption_deadline",
-            notices.READS_SPENT,
-            reason=Reason.ADOPTION,
-            retry_at=None,
-        )
+    after = waiting.after_fruitless_read(message, conversation.now, conversation.limits)
+    if after.due_at:
+        await conversation.write(after)
+    else:
+        await endings.tell(conversation, after, "adoption_deadline", notices.READS_SPENT)
 
 
 async def _lead_of(conversation: Conversation, message: Message) -> Lead | None:
@@ -96,11 +90,11 @@ async def _lead_of(conversation: Conversation, message: Message) -> Lead | None:
 
 
 async def _settle(
-    conversation: Conversation, waiting: list[Message], trajectory: Trajectory
+    conversation: Conversation, sought: list[Message], trajectory: Trajectory
 ) -> bool:
     """Recording a verified result and linking it are one transaction, busy or not."""
     changed = False
-    for message in waiting:
+    for message in sought:
         lead = await _lead_of(conversation, message) if message.reason is Reason.ADOPTION else None
         if lead is None or lead.anchor.thread != trajectory.thread:
             continue
@@ -108,7 +102,7 @@ async def _settle(
             case Answer() as answer:
                 await endings.answer(conversation, message, answer)
             case StepError() as error:
-                await endings.fail(conversation, message, error)
+                await endings.fail(conversation, message, Failure(error))
             case None:
                 continue
         changed = True

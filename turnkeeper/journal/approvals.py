@@ -4,11 +4,11 @@ from datetime import timedelta
 from typing import Any
 
 from turnkeeper.core import notices
-from turnkeeper.core.effects import Result
-from turnkeeper.core.inputs import Command
-from turnkeeper.core.states import State
+from turnkeeper.core.events import ApprovalEvent, DecisionEvent
+from turnkeeper.core.message import Message
+from turnkeeper.core.steps import decision
 from turnkeeper.core.views import ApprovalView
-from turnkeeper.journal.conversation import Conversation, Message
+from turnkeeper.journal.conversation import Conversation
 from turnkeeper.journal.database import Connection
 from turnkeeper.journal.results import close_call
 
@@ -23,7 +23,8 @@ async def request(
         "UPDATE calls SET approval = $2, expires_at = $3 WHERE id = $1", call, id, expires_at
     )
     notice = notices.approval(id, tool, arguments)
-    conversation.emit("approval", message, notice, approval=id, tool=tool, arguments=arguments)
+    event = ApprovalEvent(text=notice, approval=id, tool=tool, arguments=arguments)
+    conversation.emit(event, message)
 
 
 async def open_approvals(db: Connection, running: list[Message]) -> list[ApprovalView]:
@@ -37,29 +38,17 @@ async def open_approvals(db: Connection, running: list[Message]) -> list[Approva
     return [ApprovalView(**row) for row in rows]
 
 
-async def decide(conversation: Conversation, command: Command) -> tuple[str, list[Message]]:
-    """Bind a person's decision to exactly one call, or to none."""
-    running = conversation.in_state(State.RUNNING)
-    asked = await open_approvals(conversation.db, running)
-    meant = [approval for approval in asked if command.approval in (None, approval.id)]
-    if not meant:
-        return "That approval is not open." if command.approval else "Nothing awaits approval.", []
-    if len(meant) > 1:
-        choices = ", ".join(f"{approval.id} ({approval.tool})" for approval in meant)
-        return f"Several approvals are open. Add the id of one: {choices}.", []
-    [approval], [message] = meant, running
-    if command.only_sender not in (None, message.sender):
-        return "Only the message's sender or an admin can decide this.", []
-
+async def record(
+    conversation: Conversation, message: Message, approval: ApprovalView, *, allow: bool
+) -> None:
+    """An allowed tool call goes on to run. For any other call, the decision is its result."""
     call = await conversation.db.fetchrow(
         """UPDATE calls SET approved = $3,
                stage = CASE WHEN $3 AND kind = 'tool' THEN 'tool' ELSE stage END
            WHERE message = $1 AND approval = $2 RETURNING id, stage""",
-        *(message.key, approval.id, command.allow),
+        *(message.key, approval.id, allow),
     )
     assert call is not None
-    conversation.emit("decision", message, approval=approval.id, allow=command.allow)
+    conversation.emit(DecisionEvent(approval=approval.id, allow=allow), message)
     if call["stage"] == "ask":
-        text = "The person allowed it." if command.allow else "The person refused it."
-        await close_call(conversation, message, call["id"], Result(text, ok=command.allow))
-    return f"{'Approved' if command.allow else 'Denied'} {approval.tool}.", running
+        await close_call(conversation, message, call["id"], decision(allow=allow))

@@ -5,14 +5,17 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from turnkeeper.core import steps
 from turnkeeper.core.effects import Child, Result
+from turnkeeper.core.events import DecisionEvent
+from turnkeeper.core.message import Message
 from turnkeeper.core.states import TurnStatus
 from turnkeeper.core.text import clean
 from turnkeeper.core.transcript import Entry, ToolCall
 from turnkeeper.core.wire import Effect, Stage, Work
 from turnkeeper.journal import endings
 from turnkeeper.journal.claims import Fenced
-from turnkeeper.journal.conversation import Conversation, Message, lock
+from turnkeeper.journal.conversation import Conversation, lock
 from turnkeeper.journal.database import Connection, Journal
 from turnkeeper.journal.results import close_call
 from turnkeeper.journal.transcript import revealed_tools, transcript_before
@@ -110,8 +113,7 @@ async def begin_child(
     conversation: Conversation, message: Message, work: Work, call: str, child: Child, snapshot: str
 ) -> None:
     """Turn a call into a child Turn, which will run on exactly the candidate, if one is staged."""
-    if work.depth >= (limit := conversation.limits.max_child_depth):
-        refusal = Result(f"Not run: child Turns may be nested at most {limit} deep.", ok=False)
+    if refusal := steps.child_refusal(work.depth, conversation.limits):
         await close_call(conversation, message, call, refusal)
         return
     await conversation.db.execute(
@@ -133,14 +135,15 @@ async def give_up_call(journal: Journal, effect: Effect) -> Effect:
             message = conversation.messages[effect.work.ticket.key]
             if effect.stage is Stage.CHILD:
                 await endings.close_turn(conversation, effect.call, TurnStatus.INTERRUPTED)
-                text = "An operator cancelled the child Turn."
+                result = steps.CHILD_CANCELLED
             else:
                 approval = await conversation.db.fetchval(
                     "SELECT approval FROM calls WHERE id = $1", effect.call
                 )
-                conversation.emit("decision", message, approval=approval, allow=False, expired=True)
-                text = "Not run: nobody approved it in time."
-            await close_call(conversation, message, effect.call, Result(text, ok=False))
+                lapsed = DecisionEvent(approval=approval, allow=False, expired=True)
+                conversation.emit(lapsed, message)
+                result = steps.NOT_APPROVED_IN_TIME
+            await close_call(conversation, message, effect.call, result)
         return await _current(conversation.db, effect)
 
 

@@ -6,13 +6,17 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from turnkeeper.core.effects import Result
+from turnkeeper.core import waiting
+from turnkeeper.core.events import ResetEvent, StartedEvent
 from turnkeeper.core.failures import StepError
+from turnkeeper.core.message import Message
 from turnkeeper.core.quota import Setback
 from turnkeeper.core.states import State, TurnStatus
+from turnkeeper.core.steps import Spending, child_result, over_limit
+from turnkeeper.core.waiting import Failure
 from turnkeeper.core.wire import Effect, Report, Stage, Work
 from turnkeeper.journal import endings
-from turnkeeper.journal.conversation import Conversation, Message, lock
+from turnkeeper.journal.conversation import Conversation, lock
 from turnkeeper.journal.database import Journal, Row
 from turnkeeper.journal.results import close_call
 
@@ -60,15 +64,24 @@ async def claim_step(
         if turn["steps"] and (effects := await open_effects(conversation, work)):
             return Report(effects=effects)
 
-        if await _must_give_way(conversation, work):
+        yields = not work.call and waiting.should_give_way(message, conversation.gate)
+        if yields and not await _is_anchored(conversation, work):
             await endings.give_way(conversation, message)
             return Report(ended="yielded")
-        seconds_left = conversation.limits.turn_timeout - await _seconds_spent(conversation, turn)
-        if error := _over_limit(conversation, turn, seconds_left):
+        if turn["snapshot"] is None:
+            missing = StepError("Its agent is no longer published.", code="agent_missing")
+            return await fail_turn(conversation, work, missing)
+        spent = Spending(
+            steps=turn["steps"],
+            seconds=await _seconds_spent(conversation, turn),
+            crashes=turn["crashes"] + turn["held"],
+        )
+        if error := over_limit(spent, conversation.limits):
             return await fail_turn(conversation, work, error)
+        seconds_left = conversation.limits.turn_timeout - spent.seconds
 
         if turn["held"] and not work.call:
-            conversation.emit("reset", message)
+            conversation.emit(ResetEvent(), message)
         fence = await conversation.db.fetchval(
             """UPDATE turns SET fence = fence + 1, crashes = crashes + held::int, held = true,
                                 text_from = $2, failing_since = failing_since + $3::interval
@@ -113,11 +126,10 @@ async def fail_turn(
     message = conversation.messages[work.ticket.key]
     if work.call:
         await endings.close_turn(conversation, work.call, TurnStatus.FAILED, error)
-        result = Result(f"The child Turn failed: {error.message}", ok=False)
-        await close_call(conversation, message, work.call, result)
+        await close_call(conversation, message, work.call, child_result(error))
     else:
         anchored = await _is_anchored(conversation, work)
-        await endings.fail(conversation, message, error, anchored=anchored, setbacks=setbacks)
+        await endings.fail(conversation, message, Failure(error, anchored, setbacks))
     return Report(ended=TurnStatus.FAILED)
 
 
@@ -136,9 +148,9 @@ async def _start(
             "SELECT snapshot FROM agents WHERE name = $1", message.agent
         )
         ordinal = work.ticket.turn
-        place = conversation.emit("started", message, turn=ordinal)
-        await conversation.move(
-            message, State.RUNNING, turns=ordinal, place=place, snapshot=snapshot
+        place = conversation.emit(StartedEvent(turn=ordinal), message)
+        await conversation.write(
+            message.moved(State.RUNNING, turns=ordinal, place=place, snapshot=snapshot)
         )
     return await db.fetchrow(
         """INSERT INTO turns (id, message, work, ordinal, snapshot, text_from, run_id)
@@ -150,14 +162,6 @@ async def _start(
 async def _is_anchored(conversation: Conversation, work: Work) -> bool:
     query = "SELECT true FROM anchors WHERE turn = $1"
     return bool(await conversation.db.fetchval(query, work.turn_id))
-
-
-async def _must_give_way(conversation: Conversation, work: Work) -> bool:
-    """A continuation yields to a new message, unless a native agent is already at work on it."""
-    is_continuation = work.ticket.turn > 1 and not work.call
-    if not (is_continuation and conversation.gate.queue):
-        return False
-    return not await _is_anchored(conversation, work)
 
 
 async def _seconds_spent(conversation: Conversation, turn: Row) -> float:
@@ -172,18 +176,3 @@ async def _seconds_spent(conversation: Conversation, turn: Row) -> float:
         *(turn["message"], turn["work"], turn["steps"]),
     )
     return float(turn["seconds"] + (in_tools or 0))
-
-
-def _over_limit(conversation: Conversation, turn: Row, seconds_left: float) -> StepError | None:
-    limits = conversation.limits
-    if turn["snapshot"] is None:
-        return StepError("Its agent is no longer published.", code="agent_missing")
-    if (crashes := turn["crashes"] + turn["held"]) >= limits.max_crashes:
-        return StepError(f"A worker died {crashes} times while running it.", code="worker_crashed")
-    if turn["steps"] >= limits.max_steps:
-        return StepError(f"It reached the limit of {limits.max_steps} Steps.", code="step_limit")
-    return out_of_time(limits.turn_timeout) if seconds_left <= 0 else None
-
-
-def out_of_time(limit: float) -> StepError:
-    return StepError(f"It reached the time limit of {limit:g} seconds.", code="time_limit")

@@ -1,87 +1,41 @@
 """A conversation under its row lock: the one way in which the journal is written."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from turnkeeper import telemetry
-from turnkeeper.core import states
-from turnkeeper.core.gate import Gate, Ticket, Wait
+from turnkeeper.core.events import LoggedEvent
+from turnkeeper.core.gate import Gate
 from turnkeeper.core.inputs import Source
 from turnkeeper.core.limits import Limits
+from turnkeeper.core.message import Message, gate_of, in_line
 from turnkeeper.core.replies import Reply, reply_to_event
 from turnkeeper.core.states import Reason, State
 from turnkeeper.core.text import clean, clean_json
 from turnkeeper.journal.database import Connection, Journal, Row
 from turnkeeper.journal.hints import EVENTS, OUTCOMES
 
-
-@dataclass
-class Message:
-    """A message's row, less what was said."""
-
-    key: str
-    number: int
-    id: str
-    session: int
-    agent: str
-    host: str | None
-    sender: str | None
-    state: State
-    turns: int
-    place: int | None
-    snapshot: str | None
-    candidate: str | None
-    reason: Reason | None
-    due_at: datetime | None
-    attempts: int
-    early_attempts: int
-    refused_by: list[str]
-    reads: int
-    read_until: datetime | None
-    created_at: datetime
-    trace: str | None
-
-    @classmethod
-    def of(cls, row: Row) -> "Message":
-        message = cls(**row)
-        message.state = State(message.state)
-        message.reason = message.reason and Reason(message.reason)
-        return message
-
-    @property
-    def ticket(self) -> Ticket:
-        """Its running Turn, or else its next."""
-        turn = self.turns if self.state is State.RUNNING else self.turns + 1
-        return Ticket(self.key, self.id, turn, self.agent, self.host)
-
-
 MESSAGE_COLUMNS = ", ".join(Message.__annotations__)
 
 
+def message_of(row: Row) -> Message:
+    message = Message(**row)
+    message.state = State(message.state)
+    message.reason = message.reason and Reason(message.reason)
+    return message
+
+
 async def open_messages(db: Connection, conversation: int) -> list[Message]:
-    """Those that are queued, running or waiting. The queued ones are in the order of the queue."""
+    """Those that are queued, running or waiting."""
     rows = await db.fetch(
         f"""SELECT {MESSAGE_COLUMNS} FROM messages
-            WHERE conversation = $1 AND state IN ('queued', 'running', 'waiting')
-            ORDER BY urgent AND state = 'queued' DESC, number""",
+            WHERE conversation = $1 AND state IN ('queued', 'running', 'waiting')""",
         conversation,
     )
-    return [Message.of(row) for row in rows]
-
-
-def gate_of(seen: int, session: int, messages: Iterable[Message]) -> Gate:
-    gate = Gate(seen, session)
-    for message in messages:
-        if message.state is State.RUNNING:
-            gate.active = message.ticket
-        elif message.state is State.QUEUED:
-            gate.queue.append(message.ticket)
-        elif message.reason:
-            gate.waiting.append(Wait(message.ticket, message.reason, message.due_at))
-    return gate
+    return in_line(map(message_of, rows))
 
 
 @dataclass
@@ -99,7 +53,7 @@ class Conversation:
     has_channel: bool
     now: datetime
     messages: dict[str, Message]
-    """By key: those that were open when the lock was taken, and any opened since."""
+    """By key: those that were open when the lock was taken, and any loaded since."""
     ended_turns: list[tuple[str, str, str]] = field(default_factory=list)
     """Agent, outcome and code. They are counted once they are committed."""
     _has_outcome: bool = False
@@ -117,39 +71,37 @@ class Conversation:
         self.last_input += 1
         return self.last_input
 
-    def emit(self, type: str, message: Message | None, text: str | None = None, **data: Any) -> int:
+    def emit(self, event: LoggedEvent, message: Message | None = None) -> int:
         """Log an event, and return its id. A channel is owed the reply that it implies."""
         self.last_event += 1
+        data = {name: value for name, value in event if name not in LoggedEvent.model_fields}
         about = message.id if message else None
         self._events.append(
-            (self.last_event, type, about, clean_json(text), clean_json(data) or None)
+            (self.last_event, event.type, about, clean_json(event.text), clean_json(data) or None)
         )
         if self.has_channel:
             attempts = message.attempts + message.early_attempts if message else 0
-            if reply := reply_to_event(type, text or "", data, attempts=attempts):
+            if reply := reply_to_event(event, attempts=attempts):
                 self.owe(f"event:{self.last_event}", reply, message.key if message else None)
         return self.last_event
 
     def owe(self, key: str, reply: Reply, message: str | None) -> None:
         self._replies.append((key, message, reply.kind, clean(reply.text), reply.approval))
 
-    async def move(self, message: Message, to: State, **columns: Any) -> None:
-        """Change a message's state, along an edge of the state table."""
-        cleared: dict[str, Any] = {"waits_for": None}
-        if to is not State.WAITING:
-            cleared |= {"reason": None, "due_at": None, "notice": None, "notice_code": None}
-        self._has_outcome |= to is not State.RUNNING
-        if to not in states.OPEN:
-            cleared |= {"snapshot": None, "candidate": None}
-        await self.update(message, state=states.move(message.state, to), **cleared | columns)
-
-    async def update(self, message: Message, **columns: Any) -> None:
-        assignments = ", ".join(f"{name} = ${n}" for n, name in enumerate(columns, 2))
-        await self.db.execute(
-            f"UPDATE messages SET {assignments} WHERE key = $1", message.key, *columns.values()
-        )
-        for name in columns.keys() & Message.__annotations__.keys():
-            setattr(message, name, columns[name])
+    async def write(self, after: Message, **said: Any) -> None:
+        """Make a message stand as a rule has decided. `said` sets the columns that hold words."""
+        message = self.messages[after.key]
+        changes = {name: new for name, new in vars(after).items() if new != getattr(message, name)}
+        if "state" in changes:
+            self._has_outcome |= after.state is not State.RUNNING
+            if after.state is not State.WAITING:
+                said = {"notice": None, "notice_code": None} | said
+        if columns := changes | said:
+            assignments = ", ".join(f"{name} = ${n}" for n, name in enumerate(columns, 2))
+            await self.db.execute(
+                f"UPDATE messages SET {assignments} WHERE key = $1", message.key, *columns.values()
+            )
+        vars(message).update(changes)
 
     async def save(self) -> None:
         replies, events, self._replies, self._events = self._replies, self._events, [], []

@@ -1,17 +1,27 @@
 """The ways in which a message ends or comes to wait, each with the words that tell of it."""
 
-from collections.abc import Mapping
-from datetime import datetime, timedelta
-from typing import Any
-
-from turnkeeper.core import notices, quota, recovery
+from turnkeeper.core import notices, waiting
 from turnkeeper.core.effects import Answer
-from turnkeeper.core.failures import QuotaExceeded, StepError
-from turnkeeper.core.quota import Setback
+from turnkeeper.core.events import (
+    AnsweredEvent,
+    DeltaEvent,
+    ExpiredEvent,
+    FailedEvent,
+    LoggedEvent,
+    ReasoningEvent,
+    RejectedEvent,
+    ResetEvent,
+    StoppedEvent,
+    WaitingEvent,
+)
+from turnkeeper.core.failures import StepError
+from turnkeeper.core.message import Message
 from turnkeeper.core.states import Reason, State, TurnStatus
+from turnkeeper.core.steps import STOPPED_BEFORE, STOPPED_DURING
 from turnkeeper.core.text import clean, one_line
+from turnkeeper.core.waiting import Failure
 from turnkeeper.journal.agents import seal_candidate
-from turnkeeper.journal.conversation import Conversation, Message
+from turnkeeper.journal.conversation import Conversation
 from turnkeeper.journal.files import store_files
 from turnkeeper.journal.hints import STOPS
 
@@ -26,10 +36,8 @@ async def close_turn(
     within = "message = split_part($1, '_', 1) AND (work = $1 OR starts_with(work, $1 || '_'))"
     await conversation.db.execute(
         f"""WITH closed AS (
-                UPDATE calls SET stage = 'done', ok = false, snapshot = NULL, result = CASE
-                    WHEN fence > 0 OR stage = 'child'
-                    THEN 'The call was stopped while it ran. Its outcome is unknown.'
-                    ELSE 'The call was stopped before it ran.' END
+                UPDATE calls SET stage = 'done', ok = false, snapshot = NULL,
+                    result = CASE WHEN fence > 0 OR stage = 'child' THEN $5 ELSE $6 END
                 WHERE {within} AND stage <> 'done'
             )
             UPDATE turns SET ended_at = now(), held = false,
@@ -41,6 +49,8 @@ async def close_turn(
         status,
         code,
         error and one_line(error.message, 600),
+        STOPPED_DURING.text,
+        STOPPED_BEFORE.text,
     )
 
 
@@ -68,21 +78,31 @@ async def settle_stream(
     """Make the running Step's events add up to `text` and `thought`, whatever reached the log."""
     said, reasoned = await streamed(conversation, message)
     if not (text.startswith(said) and thought.startswith(reasoned)):
-        conversation.emit("reset", message)
+        conversation.emit(ResetEvent(), message)
         said = reasoned = ""
     if rest := thought[len(reasoned) :]:
-        conversation.emit("reasoning", message, rest)
+        conversation.emit(ReasoningEvent(text=rest), message)
     if rest := text[len(said) :]:
-        conversation.emit("delta", message, rest)
+        conversation.emit(DeltaEvent(text=rest), message)
 
 
-async def tell(
-    conversation: Conversation, message: Message, code: str, notice: str, **data: Any
-) -> None:
-    """Tell the sender why a message is in the state that it has just reached."""
+async def tell(conversation: Conversation, after: Message, code: str, notice: str) -> None:
+    """Write a message that waits or was not answered, and tell its sender why."""
     code = one_line(code, 64)
-    await conversation.update(message, notice_code=code, notice=notice)
-    conversation.emit(message.state, message, notice, code=code, **data)
+    await conversation.write(after, notice_code=code, notice=notice)
+    event: LoggedEvent
+    match after.state:
+        case State.WAITING:
+            assert after.reason is not None
+            retry_at = after.due_at.isoformat() if after.due_at else None
+            event = WaitingEvent(text=notice, code=code, reason=after.reason, retry_at=retry_at)
+        case State.REJECTED:
+            event = RejectedEvent(text=notice, code=code)
+        case State.EXPIRED:
+            event = ExpiredEvent(text=notice, code=code)
+        case _:
+            event = FailedEvent(text=notice, code=code)
+    conversation.emit(event, after)
 
 
 async def answer(
@@ -100,13 +120,11 @@ async def answer(
         await settle_stream(conversation, message, text, thought)
         await close_turn(conversation, message.key, TurnStatus.COMPLETED)
     await seal_candidate(conversation, message)
-    event = conversation.emit("answered", message, text, adopted=adopted, model=model)
-    await conversation.move(
-        message,
-        State.ANSWERED,
+    event = conversation.emit(AnsweredEvent(text=text, adopted=adopted, model=model), message)
+    await conversation.write(
+        message.moved(State.ANSWERED, place=event if adopted else message.place),
         answer=text,
         adopted=adopted,
-        place=event if adopted else message.place,
         model=model,
         reasoning=answer.reasoning and vars(answer.reasoning),
         files=await store_files(conversation.db, message.key, answer.attachments),
@@ -121,105 +139,60 @@ async def stop(conversation: Conversation, message: Message) -> None:
         partial = (await streamed(conversation, message))[0] or None
         await close_turn(conversation, message.key, TurnStatus.INTERRUPTED)
         await conversation.db.execute("SELECT pg_notify($1, $2)", STOPS, message.ticket.turn_id)
-    await conversation.move(message, State.STOPPED, partial=partial)
+    await conversation.write(message.moved(State.STOPPED), partial=partial)
     await _release_anchors(conversation, message, interrupt=True)
-    conversation.emit("stopped", message, partial)
+    conversation.emit(StoppedEvent(text=partial), message)
 
 
 async def expire_queue(conversation: Conversation) -> None:
-    """Expire what has been queued for too long. Like any change from outside, it takes a number."""
-    oldest = conversation.now - timedelta(seconds=conversation.limits.queue_expiry)
-    for message in conversation.in_state(State.QUEUED):
-        if message.created_at < oldest:
-            conversation.next_number()
-            await conversation.move(message, State.EXPIRED)
-            await tell(conversation, message, "expired", notices.EXPIRED)
+    """Like any change from outside, each expiry takes a number."""
+    messages = conversation.messages.values()
+    for after in waiting.expired(messages, conversation.now, conversation.limits):
+        conversation.next_number()
+        await tell(conversation, after, "expired", notices.EXPIRED)
 
 
 async def give_way(conversation: Conversation, message: Message) -> None:
-    """Put a continuation back to wait behind a new message, without spending an attempt."""
+    """Put a continuation back to wait behind a new message."""
     await settle_stream(conversation, message, "")
     yielded = StepError("It gave way to a newer message.", code="yielded")
     await close_turn(conversation, message.key, TurnStatus.INTERRUPTED, yielded)
-    code = await conversation.db.fetchval(
+    last_failure = await conversation.db.fetchval(
         """SELECT error_code FROM turns WHERE message = $1 AND work = $1 AND status = 'failed'
            ORDER BY ordinal DESC LIMIT 1""",
         message.key,
     )
-    reasons = {"usage_limit_exceeded": Reason.QUOTA, "provider_unavailable": Reason.UNAVAILABLE}
-    reason = reasons.get(code, Reason.RETRY)
-    await conversation.move(message, State.WAITING, reason=reason, due_at=conversation.now)
-    notice = "This message gave way to a newer one, and goes on after it."
-    await conversation.update(message, notice_code=yielded.code, notice=notice)
-    due = conversation.now.isoformat()
-    conversation.emit("waiting", message, notice, code=yielded.code, reason=reason, retry_at=due)
+    after = waiting.given_way(message, last_failure, conversation.now)
+    await tell(conversation, after, yielded.code, notices.GAVE_WAY)
 
 
-async def fail(
-    conversation: Conversation,
-    message: Message,
-    error: StepError,
-    *,
-    anchored: bool = False,
-    setbacks: Mapping[str, Setback] = {},
-) -> None:
-    """Fail a running Turn, or a wait for adoption. The message then waits if the error allows.
-
-    `setbacks` has the models that the Step tried, by key. The return of any of them will do.
-    """
-    limits, now = conversation.limits, conversation.now
+async def fail(conversation: Conversation, message: Message, failure: Failure) -> None:
+    """Fail a running Turn, or a wait for adoption. The message then waits if the error allows."""
     if message.state is State.RUNNING:
         await settle_stream(conversation, message, "")
-        await close_turn(conversation, message.key, TurnStatus.FAILED, error)
-
-    reason, cause = recovery.wait_reason(error, anchored=anchored), error.message
-    others = [other for other in conversation.in_state(State.WAITING) if other is not message]
-    if reason and len(others) >= limits.max_waiting:
-        reason, cause = None, f"{len(others)} messages wait already, so this one cannot: {cause}"
-
-    if reason is None:
-        await seal_candidate(conversation, message)
-        await conversation.move(message, State.FAILED)
-        await _release_anchors(
-            conversation, message, interrupt=not isinstance(error, QuotaExceeded)
-        )
-        await tell(conversation, message, error.code, notices.failed(cause))
-        return
-    if reason is Reason.ADOPTION:
-        deadline = now + timedelta(seconds=limits.adoption_deadline)
-        due_at = recovery.next_read(0, now, deadline, limits)
-        counters: dict[str, Any] = {"reads": 0, "read_until": deadline}
-    else:
-        due_at = await _next_attempt(conversation, message, error, setbacks)
-        refused_by = {key for key, setback in setbacks.items() if setback.refused}
-        counters = {
-            "attempts": message.attempts + 1,
-            "waits_for": list(setbacks) or None,
-            "refused_by": sorted(refused_by.union(message.refused_by)),
-        }
-        await _release_anchors(conversation, message, interrupt=False)
-    await conversation.move(message, State.WAITING, reason=reason, due_at=due_at, **counters)
-    notice = notices.waiting(reason, cause, due_at)
-    retry_at = due_at and due_at.isoformat()
-    await tell(conversation, message, error.code, notice, reason=reason, retry_at=retry_at)
-
-
-async def _next_attempt(
-    conversation: Conversation, message: Message, error: StepError, setbacks: Mapping[str, Setback]
-) -> datetime | None:
-    errors = [error, *(setback.error for setback in setbacks.values())]
-    due_at = recovery.soonest_attempt(
-        errors, message.attempts, conversation.now, conversation.limits
+        await close_turn(conversation, message.key, TurnStatus.FAILED, failure.error)
+    others = conversation.messages.values()
+    ahead = await _ahead(conversation, message, list(failure.setbacks))
+    fate = waiting.after_failure(
+        message, failure, others, ahead, conversation.now, conversation.limits
     )
-    if not (due_at and setbacks):
-        return due_at
-    # A conversation's own messages run one at a time anyway.
-    ahead = await conversation.db.fetchval(
+    if fate.message.state is State.FAILED:
+        await seal_candidate(conversation, message)
+    if fate.message.reason is not Reason.ADOPTION:
+        await _release_anchors(conversation, message, interrupt=fate.interrupts)
+    await tell(conversation, fate.message, failure.error.code, fate.notice)
+
+
+async def _ahead(conversation: Conversation, message: Message, models: list[str]) -> int:
+    """The older messages that wait for these models. A conversation's own run in turn anyway."""
+    if not models:
+        return 0
+    count: int = await conversation.db.fetchval(
         """SELECT count(*) FROM messages WHERE waits_for IS NOT NULL AND waits_for && $1
              AND created_at < $2 AND conversation <> $3""",
-        *(list(setbacks), message.created_at, conversation.id),
+        *(models, message.created_at, conversation.id),
     )
-    return quota.spread(due_at, ahead)
+    return count
 
 
 async def _release_anchors(

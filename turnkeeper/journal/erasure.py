@@ -5,6 +5,7 @@ that only grow. So does a digest of each message's id, which refuses a redeliver
 """
 
 from turnkeeper.core.erasure import Deletion
+from turnkeeper.core.events import DeletedEvent
 from turnkeeper.core.inputs import Source, check_binding, check_name
 from turnkeeper.core.states import OPEN
 from turnkeeper.journal import endings
@@ -40,7 +41,7 @@ async def erase(journal: Journal, source: Source, sender: str | None) -> tuple[i
         number = conversation.next_number()
         if sender is None:
             await _delete_the_rest(conversation, number)
-        conversation.emit("deleted", None, session=conversation.session)
+        conversation.emit(DeletedEvent(session=conversation.session))
         return number, deletion
 
 

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from turnkeeper.core.events import LoggedEvent, parse_event
 from turnkeeper.core.inputs import Source
-from turnkeeper.core.views import Event
 from turnkeeper.journal.database import Journal, Row
 from turnkeeper.journal.hints import EVENTS, Hints
 
@@ -37,17 +37,17 @@ class _Request:
     page: asyncio.Future[list[Row]]
 
 
-async def read_events(journal: Journal, source: Source, after: int) -> list[Event]:
+async def read_events(journal: Journal, source: Source, after: int) -> list[LoggedEvent]:
     """The next page of one conversation's events, without waiting for any."""
     rows = await journal.fetch(_READ, [source.binding], [source.name], [after])
     return [_event(row) for row in rows]
 
 
-def _event(row: Row) -> Event:
+def _event(row: Row) -> LoggedEvent:
     _, id, type, message, text, data, had, _ = row
     if had:  # the start of a pruned run of deltas, which this subscriber got before the pruning
         text = text[sum(had) :]
-    return Event(id=id, type=type, message=message, text=text, **data or {})
+    return parse_event({"id": id, "type": type, "message": message, "text": text, **(data or {})})
 
 
 class Feed:
@@ -57,7 +57,7 @@ class Feed:
         self._requests: list[_Request] = []
         self._reader: asyncio.Task[None] | None = None
 
-    async def follow(self, source: Source, after: int = 0) -> AsyncGenerator[Event, None]:
+    async def follow(self, source: Source, after: int = 0) -> AsyncGenerator[LoggedEvent, None]:
         """Every event with an id above `after`, in order and without end."""
         with self._hints.watch(EVENTS, str(source)) as hinted:
             while True:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from turnkeeper.core import notices, quota
+from turnkeeper.core import notices, quota, waiting
 from turnkeeper.core.failures import QuotaExceeded, StepError
 from turnkeeper.core.inputs import Source
 from turnkeeper.core.quota import Spent
@@ -14,11 +14,6 @@ from turnkeeper.journal.database import Journal
 from turnkeeper.journal.hints import VERDICTS
 
 _BATCH = 2_000
-
-# A message that began to wait just after its model's success is found too, by the next sweep.
-_MAY_WAKE = f"""waits_for IS NOT NULL AND state = 'waiting'
-    AND early_attempts < {quota.EARLY_ATTEMPTS}
-    AND NOT waits_for <@ ARRAY(SELECT key FROM failing_models)"""
 
 
 @dataclass(frozen=True)
@@ -79,12 +74,15 @@ async def record_success(journal: Journal, key: str) -> bool:
 
 
 async def sleepers(journal: Journal) -> list[Sleeper]:
-    """The oldest first."""
+    """The oldest first. One that began to wait just after its model's success is found too."""
     rows = await journal.fetch(
-        f"""SELECT binding, name, key, now()
-            FROM messages m JOIN conversations c ON c.id = m.conversation
-            WHERE {_MAY_WAKE} ORDER BY m.created_at LIMIT $1""",
+        """SELECT binding, name, key, now()
+           FROM messages m JOIN conversations c ON c.id = m.conversation
+           WHERE waits_for IS NOT NULL AND early_attempts < $2
+             AND NOT waits_for <@ ARRAY(SELECT key FROM failing_models)
+           ORDER BY m.created_at LIMIT $1""",
         _BATCH,
+        quota.EARLY_ATTEMPTS,
     )
     return [
         Sleeper(Source(binding, name), key, quota.spread(now, ahead))
@@ -95,25 +93,8 @@ async def sleepers(journal: Journal) -> list[Sleeper]:
 async def wake(journal: Journal, sleeper: Sleeper) -> int | None:
     """Give a message an early attempt, and return the number that the change took, if any."""
     async with lock(journal, sleeper.source) as conversation:
-        query = f"SELECT true FROM messages WHERE key = $1 AND {_MAY_WAKE}"
-        if not await conversation.db.fetchval(query, sleeper.key):
+        message = conversation.messages.get(sleeper.key)
+        if not (after := message and waiting.woken(message, sleeper.due_at)):
             return None
-        message = conversation.messages[sleeper.key]
-        if message.due_at and message.due_at <= sleeper.due_at:
-            return None
-        await conversation.update(
-            message,
-            due_at=sleeper.due_at,
-            waits_for=None,
-            early_attempts=message.early_attempts + 1,
-            attempts=message.attempts - 1,  # an early attempt spends none of the planned ones
-        )
-        await endings.tell(
-            conversation,
-            message,
-            "model_back",
-            notices.MODEL_BACK,
-            reason=message.reason,
-            retry_at=sleeper.due_at.isoformat(),
-        )
+        await endings.tell(conversation, after, "model_back", notices.MODEL_BACK)
         return conversation.next_number()

@@ -2,6 +2,7 @@
 
 from turnkeeper.core.errors import NotFound
 from turnkeeper.core.inputs import Source, check_name
+from turnkeeper.core.message import gate_of
 from turnkeeper.core.states import State, is_pending
 from turnkeeper.core.transcript import Attachment
 from turnkeeper.core.views import (
@@ -14,7 +15,7 @@ from turnkeeper.core.views import (
     Transcript,
 )
 from turnkeeper.journal.approvals import open_approvals
-from turnkeeper.journal.conversation import gate_of, open_messages
+from turnkeeper.journal.conversation import open_messages
 from turnkeeper.journal.database import Connection, Journal, Row
 from turnkeeper.journal.files import listed_files, load_files
 

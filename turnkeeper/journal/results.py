@@ -1,8 +1,10 @@
 """Closes calls."""
 
 from turnkeeper.core.effects import Result
+from turnkeeper.core.events import ToolResultEvent
+from turnkeeper.core.message import Message
 from turnkeeper.core.text import clean, shorten
-from turnkeeper.journal.conversation import Conversation, Message
+from turnkeeper.journal.conversation import Conversation
 from turnkeeper.journal.files import store_files
 
 _EVENT_TEXT_LIMIT = 2_000
@@ -21,4 +23,4 @@ async def close_call(
     )
     if kind == "tool":
         shown = shorten(text[:_EVENT_TEXT_LIMIT], len(text))
-        conversation.emit("tool_result", message, shown, call=call, ok=result.ok)
+        conversation.emit(ToolResultEvent(text=shown, call=call, ok=result.ok), message)

@@ -5,18 +5,21 @@ from contextlib import asynccontextmanager
 from dataclasses import astuple, dataclass
 
 from turnkeeper.core import recovery
-from turnkeeper.core.effects import Answer, Ask, Child, Effects, Result
+from turnkeeper.core.effects import Answer, Ask, Child, Effects
+from turnkeeper.core.events import ProgressEvent, ResetEvent, StepEvent, ToolCallEvent
 from turnkeeper.core.failures import StepError
+from turnkeeper.core.message import Message
 from turnkeeper.core.quota import Setback
 from turnkeeper.core.recovery import Retry
 from turnkeeper.core.states import TurnStatus
+from turnkeeper.core.steps import child_result, refusal
 from turnkeeper.core.text import clean, clean_json
 from turnkeeper.core.transcript import ToolCall, Usage
 from turnkeeper.core.wire import Report, Stage
 from turnkeeper.journal import approvals, endings
 from turnkeeper.journal.calls import begin_child
 from turnkeeper.journal.claims import HELD, Claim, Fenced, fail_turn, open_effects
-from turnkeeper.journal.conversation import Conversation, Message, lock
+from turnkeeper.journal.conversation import Conversation, lock
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.files import store_files
 from turnkeeper.journal.results import close_call
@@ -38,8 +41,7 @@ async def record_answer(
     async with _letting_go(journal, claim, cost) as (conversation, message):
         if call := claim.work.call:
             await endings.close_turn(conversation, call, TurnStatus.COMPLETED)
-            result = Result(answer.text, attachments=tuple(answer.attachments))
-            await close_call(conversation, message, call, result)
+            await close_call(conversation, message, call, child_result(answer))
         else:
             await endings.answer(conversation, message, answer, thought=thought, model=cost.model)
     return Report(ended=TurnStatus.COMPLETED, plain=True)
@@ -58,7 +60,7 @@ async def record_effects(
     async with _letting_go(journal, claim, cost) as (conversation, message):
         if not work.call:
             await endings.settle_stream(conversation, message, text, thought)
-            conversation.emit("step", message, model=cost.model)
+            conversation.emit(StepEvent(model=cost.model), message)
         files = await store_files(conversation.db, message.key, effects.attachments)
         step = await conversation.db.fetchval(
             """WITH counted AS (
@@ -93,8 +95,8 @@ async def record_failure(
         if not (retry := recovery.step_retry(error, failing_for, journal.limits)):
             return await fail_turn(conversation, claim.work, error, setbacks)
         if not claim.work.call:
-            conversation.emit("reset", message)
-            conversation.emit("progress", message, f"Trying again: {error.message}")
+            conversation.emit(ResetEvent(), message)
+            conversation.emit(ProgressEvent(text=f"Trying again: {error.message}"), message)
         return retry
 
 
@@ -102,7 +104,7 @@ async def hand_back(journal: Journal, claim: Claim, cost: Cost) -> None:
     """Give a Step up for another worker to take, without its counting as a crash."""
     async with _letting_go(journal, claim, cost) as (conversation, message):
         if not claim.work.call:
-            conversation.emit("reset", message)
+            conversation.emit(ResetEvent(), message)
 
 
 @asynccontextmanager
@@ -156,13 +158,10 @@ async def _open_call(
         clean(model_id) or id,
     )
     if kind is Stage.TOOL:
-        conversation.emit("tool_call", message, call=id, tool=name, arguments=arguments)
+        conversation.emit(ToolCallEvent(call=id, tool=name, arguments=arguments), message)
 
-    if index >= (limit := conversation.limits.max_calls_per_step):
-        refusal = Result(f"Not run: at most {limit} calls are allowed at once.", ok=False)
-        await close_call(conversation, message, id, refusal)
-    elif isinstance(wanted, ToolCall) and wanted.rejection:
-        await close_call(conversation, message, id, Result(wanted.rejection, ok=False))
+    if refused := refusal(wanted, index, conversation.limits):
+        await close_call(conversation, message, id, refused)
     elif stage is Stage.ASK:
         await approvals.request(conversation, message, id, name, arguments)
     elif isinstance(wanted, Child):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from turnkeeper.core.effects import Result
+from turnkeeper.core.message import Message
 from turnkeeper.core.text import clean, shorten
 from turnkeeper.core.trajectory import Anchor
-from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall, withheld
+from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall, exchange
 from turnkeeper.core.wire import Work
 from turnkeeper.journal.claims import Claim, fenced
-from turnkeeper.journal.conversation import Message
 from turnkeeper.journal.database import Connection, Journal, Row
 from turnkeeper.journal.files import ATTACHED, listed_files, load_files
 
@@ -124,10 +124,7 @@ async def transcript_before(
 async def _entries(
     journal: Journal, conversation: int, message: Message, work: Work, own: Entry, after: int
 ) -> list[Entry]:
-    """A message is in the transcript once something was said or done for it.
-
-    One that waits is not, and joins the tail when it resumes. A child Turn sees only its own work.
-    """
+    """A message that waits joins the tail when it resumes. A child Turn sees only its own work."""
     limit = journal.limits.max_tool_result
     assert message.place is not None
     async with journal.connection() as db:
@@ -154,8 +151,7 @@ async def _entries(
 
     entries: list[Entry] = []
     for row in earlier:
-        if row["said"] is not None or row["has_steps"]:
-            entries += _exchange(row, steps[row["key"]])
+        entries += _exchange(row, steps[row["key"]])
     start = message.place * _SPAN
     entries += [replace(own, position=start), *_steps(start, steps[message.key])]
     return [entry for entry in entries if entry.position > after]
@@ -167,11 +163,10 @@ def _exchange(message: Row, steps: dict[int, list[Row]]) -> list[Entry]:
         "user", message["text"], sender=message["sender"], attachments=attached, position=start
     )
     done = list(_steps(start, steps))
-    if message["notice_code"] == "refused":
-        return withheld(asked, done)
     if message["said"] or message["files"]:
         done.append(_assistant(message, message["said"], (), start + _SPAN - 1))
-    return [asked, *done]
+    had_steps = message["has_steps"] or message["said"] is not None
+    return exchange(asked, done, had_steps=had_steps, refused=message["notice_code"] == "refused")
 
 
 def _steps(start: int, steps: dict[int, list[Row]]) -> Iterator[Entry]:

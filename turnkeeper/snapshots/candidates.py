@@ -1,6 +1,7 @@
 """A candidate is the snapshot that an agent stages for itself during a Turn."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from turnkeeper.journal.calls import CallClaim, fenced_call
@@ -26,7 +27,7 @@ async def stage(
             current = message.candidate or message.snapshot
             if candidate and current == base:
                 await store_snapshot(conversation.db, candidate)
-                await conversation.update(message, candidate=candidate.digest)
+                await conversation.write(replace(message, candidate=candidate.digest))
                 return candidate.digest
         assert current is not None
         base = current
@@ -37,5 +38,5 @@ async def stage(
 async def revert(journal: Journal, claim: CallClaim) -> bool:
     async with fenced_call(journal, claim) as (conversation, message):
         staged = message.candidate is not None
-        await conversation.update(message, candidate=None)
+        await conversation.write(replace(message, candidate=None))
         return staged

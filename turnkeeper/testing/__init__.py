@@ -6,8 +6,8 @@
     assert reply.text == "Noted."
     assert reply.results == [Result("kept")]
 
-Plugins are loaded and tools are run by the same code as in a worker. Nothing is retried and no
-message waits: what a Step raises, `send` raises.
+Plugins are loaded and tools are run by the same code, rules and limits as in a worker. Nothing is
+retried and no message waits: what a Step raises, `send` raises.
 """
 
 from turnkeeper.testing.chat import Chat

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnkeeper.core.errors import UnfitSnapshot
-from turnkeeper.core.text import clean_json
 from turnkeeper.plugin import (
     Anchor,
     Ask,
@@ -73,13 +72,14 @@ class Candidate:
 
 def stored(value: Any) -> Any:
     """`value` as it would come back from the journal. Raises if it is not JSON."""
-    return clean_json(json.loads(json.dumps(value, allow_nan=False)))
+    return json.loads(json.dumps(value, allow_nan=False))
 
 
 @dataclass(kw_only=True, eq=False)
 class MemoryTurn(Turn):
     _session: Session = field(repr=False)
     _reply: Reply = field(repr=False)
+    _steps: int = field(default=0, repr=False)
 
     async def transcript(
         self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
@@ -134,7 +134,7 @@ class MemoryCall(Call):
             check_snapshot(snapshot)
             self._candidate.staged = await self._candidate.load(snapshot)
         except UnfitSnapshot as error:
-            raise ToolError(str(error)) from None
+            raise ToolError(f"Not installed: {error}") from None
         return snapshot.digest
 
     async def revert(self) -> bool:

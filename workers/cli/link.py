@@ -10,9 +10,10 @@ from typing import TypeVar
 from turnkeeper.core import notices
 from turnkeeper.core.chat import ChatCommand, help_text
 from turnkeeper.core.errors import ServerUnavailable
+from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Command, NewMessage, Source, Verb
 from turnkeeper.core.states import State
-from turnkeeper.core.views import CommandView, Event, Status, Transcript
+from turnkeeper.core.views import CommandView, Status, Transcript
 from turnkeeper.journal.reads import read_messages, read_status
 from turnkeeper.workers.cli.output import tell
 from turnkeeper.workers.engine import Engine
@@ -61,7 +62,7 @@ class Link:
         journal, source = self.engine.journal, self.source
         return await self.patiently(lambda: read_messages(journal, source, limit=count, last=True))
 
-    async def events(self, after: int) -> AsyncGenerator[Event, None]:
+    async def events(self, after: int) -> AsyncGenerator[LoggedEvent, None]:
         while True:
             try:
                 async with aclosing(self.engine.feed.follow(self.source, after)) as feed:

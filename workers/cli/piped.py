@@ -10,9 +10,15 @@ from typing import BinaryIO
 
 from turnkeeper.core.chat import parse_command
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.events import (
+    ApprovalEvent,
+    LoggedEvent,
+    ProgressEvent,
+    PromotionEvent,
+    WaitingEvent,
+)
 from turnkeeper.core.inputs import MAX_TEXT_BYTES, Verb
 from turnkeeper.core.states import State
-from turnkeeper.core.views import Event
 from turnkeeper.workers.cli.link import ENDINGS, Link
 from turnkeeper.workers.cli.output import show, tell
 
@@ -26,8 +32,8 @@ class Commentary:
     def __init__(self) -> None:
         self._last: str | None = None
 
-    def hear(self, event: Event) -> None:
-        worth_telling = event.type in ("progress", "approval", "promotion")
+    def hear(self, event: LoggedEvent) -> None:
+        worth_telling = isinstance(event, ProgressEvent | ApprovalEvent | PromotionEvent)
         if worth_telling and event.text and event.text != self._last:
             self._last = event.text
             tell(event.text)
@@ -52,7 +58,7 @@ async def chat_in_pipe(link: Link) -> int:
 
 
 class _Script:
-    def __init__(self, link: Link, events: AsyncIterator[Event]) -> None:
+    def __init__(self, link: Link, events: AsyncIterator[LoggedEvent]) -> None:
         self._link, self._events = link, events
         self.open: set[str] = set()
         self.unanswered: set[str] = set()
@@ -68,9 +74,9 @@ class _Script:
         commentary = Commentary()
         while self.open and not blocked:
             event = await anext(self._events)
-            if event.message in self.open or event.type == "approval":
+            if event.message in self.open or isinstance(event, ApprovalEvent):
                 commentary.hear(event)
-            if event.type == "approval":
+            if isinstance(event, ApprovalEvent):
                 blocked = bool((await self._link.status()).approvals)
             elif event.message in self.open and _is_ending(event):
                 self._end(event.message, event)
@@ -85,7 +91,7 @@ class _Script:
             if result.command == Verb.RETRY:
                 self.open.update(result.messages)
 
-    def _end(self, id: str, event: Event) -> None:
+    def _end(self, id: str, event: LoggedEvent) -> None:
         self.open.remove(id)
         if event.type == State.ANSWERED:
             self.unanswered.discard(id)
@@ -95,9 +101,10 @@ class _Script:
             tell(STOPPED if event.type == State.STOPPED else event.text or event.type)
 
 
-def _is_ending(event: Event) -> bool:
+def _is_ending(event: LoggedEvent) -> bool:
     """`model_back` only shortens a wait. It may be read after a `/retry` has ended that wait."""
-    return event.type in ENDINGS and (event.model_extra or {}).get("code") != "model_back"
+    is_wake = isinstance(event, WaitingEvent) and event.code == "model_back"
+    return event.type in ENDINGS and not is_wake
 
 
 async def _lines() -> AsyncIterator[str]:

@@ -9,10 +9,12 @@ from collections.abc import Callable
 
 from rich.console import RenderableType
 
+from turnkeeper.core import events
+from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.notices import RECOVERED
 from turnkeeper.core.states import State
 from turnkeeper.core.text import one_line
-from turnkeeper.core.views import Event, MessageView
+from turnkeeper.core.views import MessageView
 from turnkeeper.workers.cli.link import ENDINGS
 from turnkeeper.workers.cli.paint import markdown, markdown_tail, plain
 
@@ -51,41 +53,41 @@ class Scene:
             text = texts.get(message.state, message.notice and message.notice.message)
             self._end(message.id, message.state, text or "")
 
-    def follow(self, event: Event) -> None:
-        id, text, extra = event.message or "", event.text or "", event.model_extra or {}
-        match event.type:
-            case "received":
+    def follow(self, event: LoggedEvent) -> None:
+        id, text = event.message or "", event.text or ""
+        match event:
+            case events.ReceivedEvent():
                 self._queued[id] = text
-            case "started":
+            case events.StartedEvent():
                 if not self._quote(id):
                     self._print(plain("Going on with an earlier message.", NOTE))
                 self._running, self._text, self._progress = id, "", ""
-            case "delta":
+            case events.DeltaEvent():
                 self._text, self._progress = self._text + text, ""
-            case "reasoning":
+            case events.ReasoningEvent():
                 self._progress = "Thinking…"
-            case "reset":
+            case events.ResetEvent():
                 self._text = ""
-            case "progress":
+            case events.ProgressEvent():
                 self._progress = one_line(text)
-            case "step":
+            case events.StepEvent():
                 said, self._text, self._progress = self._text, "", ""
                 if said.strip():
                     self._print(markdown(said))
-            case "tool_call":
-                arguments = json.dumps(extra.get("arguments"), ensure_ascii=False)
-                self._print(plain(one_line(f"→ {extra.get('tool')} {arguments}", 200), NOTE))
-            case "tool_result":
-                self._print(plain(f"{'←' if extra.get('ok') else '✗'} {one_line(text, 200)}", NOTE))
-            case "approval":
+            case events.ToolCallEvent():
+                arguments = json.dumps(event.arguments, ensure_ascii=False)
+                self._print(plain(one_line(f"→ {event.tool} {arguments}", 200), NOTE))
+            case events.ToolResultEvent():
+                self._print(plain(f"{'←' if event.ok else '✗'} {one_line(text, 200)}", NOTE))
+            case events.ApprovalEvent():
                 self._progress = "Waiting for /approve or /deny…"
                 self._print(plain(text, NOTICE))
-            case "decision":
+            case events.DecisionEvent():
                 self._progress = ""
-            case ending if ending in ENDINGS:
-                if extra.get("adopted"):
+            case _ if event.type in ENDINGS:
+                if isinstance(event, events.AnsweredEvent) and event.adopted:
                     self._print(plain(f"{RECOVERED}:", NOTE))
-                self._end(id, State(ending), text)
+                self._end(id, State(event.type), text)
             case _ if text:
                 self._print(plain(f"{text}\n", NOTE))
 

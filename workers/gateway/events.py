@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BeforeValidator, Field
 
+from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Source
-from turnkeeper.core.views import Event
 from turnkeeper.journal import reads
 from turnkeeper.journal.feed import Feed
 from turnkeeper.workers.gateway.openapi import event_stream, refusals
@@ -25,7 +25,8 @@ router = APIRouter(prefix=CONVERSATION, tags=["events"])
 # JSON may hold these as they are, but clients that read with `splitlines` would break there.
 _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 _STREAM = event_stream(
-    "An endless stream. Each `data` is an `Event`, as JSON.", {"$ref": "#/components/schemas/Event"}
+    "An endless stream. Each `data` is an `LoggedEvent`, as JSON.",
+    {"$ref": "#/components/schemas/Event"},
 )
 # Some clients send the header empty before they have seen an event.
 _LastId = Annotated[
@@ -59,7 +60,7 @@ async def _frames(feed: Feed, source: Source, after: int) -> AsyncIterator[bytes
             yield _frame(event)
 
 
-def _frame(event: Event) -> bytes:
+def _frame(event: LoggedEvent) -> bytes:
     """It has no `event:` field, so that a browser's `onmessage` gets every type."""
     data = event.model_dump_json()
     if not data.isascii():

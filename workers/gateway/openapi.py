@@ -4,8 +4,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from turnkeeper.core.events import event_schemas
 from turnkeeper.workers.gateway.access import ROUTES
-from turnkeeper.workers.gateway.event_types import event_schemas
 from turnkeeper.workers.gateway.guard import PROTECTED
 from turnkeeper.workers.gateway.problems import CODES, MEDIA_TYPE, Problem
 

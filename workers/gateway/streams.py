@@ -9,8 +9,8 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.types import Message, Receive, Scope, Send
 
 from turnkeeper.core.errors import ServerUnavailable
+from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Source
-from turnkeeper.core.views import Event
 from turnkeeper.journal.feed import Feed
 from turnkeeper.workers.gateway import access
 from turnkeeper.workers.gateway.parameters import closing_of
@@ -19,7 +19,7 @@ PING_INTERVAL = 15.0
 _OUTAGE_PAUSE = 0.5
 
 
-async def follow(feed: Feed, source: Source, after: int) -> AsyncGenerator[Event, None]:
+async def follow(feed: Feed, source: Source, after: int) -> AsyncGenerator[LoggedEvent, None]:
     """Outlasts an outage of Postgres, and goes on from the last event given."""
     while True:
         try:

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from turnkeeper.core import notices
 from turnkeeper.core.chat import ChatCommand, help_text, parse_command
 from turnkeeper.core.errors import ServerUnavailable
+from turnkeeper.core.events import DeletedEvent
 from turnkeeper.core.inputs import API_BINDING, Source, Verb
 from turnkeeper.journal import reads
 from turnkeeper.workers.engine import Engine
@@ -114,7 +115,7 @@ class _Watch:
             async for event in log:
                 if event.message == message:
                     translated = list(translation.take(event))
-                elif event.type == "deleted" and not await reads.read_state(
+                elif isinstance(event, DeletedEvent) and not await reads.read_state(
                     journal, source, message
                 ):
                     translated = list(translation.end(_DELETED))

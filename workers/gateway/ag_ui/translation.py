@@ -7,7 +7,8 @@ from typing import Any
 
 import ag_ui.core as ag
 
-from turnkeeper.core.views import Event
+from turnkeeper.core import events
+from turnkeeper.core.events import LoggedEvent
 from turnkeeper.workers.gateway.ag_ui.inputs import DECISION_SCHEMA
 
 SHORT_WAIT = timedelta(seconds=30)
@@ -39,48 +40,53 @@ class Translation:
         asked = ag.RunFinishedInterruptOutcome(interrupts=list(self._approvals.values()))
         return finished(self._run, asked)
 
-    def take(self, event: Event) -> Events:
-        data, text = event.model_extra or {}, event.text or ""
-        match event.type:
-            case "started":
+    def take(self, event: LoggedEvent) -> Events:
+        text = event.text or ""
+        match event:
+            case events.StartedEvent():
                 self._ending = None
                 self._begin_step(event)
-            case "delta":
+            case events.DeltaEvent():
                 yield from self._say(text)
-            case "reset":
+            case events.ResetEvent():
                 # AG-UI cannot take text back, but for a snapshot that leaves it out.
                 if void := self._speaking:
                     yield from self._fall_silent()
                     self.messages = [kept for kept in self.messages if kept is not void]
                     yield self._snapshot()
                 self._begin_step(event)
-            case "step":
+            case events.StepEvent():
                 self._caller = self._speaking or ag.AssistantMessage(id=self._step)
                 yield from self._fall_silent()
                 self._begin_step(event)
-            case "tool_call":
-                yield from self._call(event.id, **data)
-            case "tool_result":
-                yield self._result(data["call"], text)
-            case "approval":
-                self._ask(event.id, text, data["approval"], data["tool"])
-            case "decision":
-                self._approvals.pop(data["approval"], None)
-            case "answered":
-                if data["adopted"]:
+            case events.ToolCallEvent():
+                yield from self._call(event.id, event.call, event.tool, event.arguments)
+            case events.ToolResultEvent():
+                yield self._result(event.call, text)
+            case events.ApprovalEvent():
+                self._ask(event.id, text, event.approval, event.tool)
+            case events.DecisionEvent():
+                self._approvals.pop(event.approval, None)
+            case events.AnsweredEvent():
+                if event.adopted:
                     self._begin_step(event)
                     yield from self._say(text)
                 yield from self.end(finished(self._run))
-            case "stopped":
+            case events.StoppedEvent():
                 yield from self.end(finished(self._run, ag.RunFinishedCancelledOutcome()))
-            case "waiting" if _is_soon(data["retry_at"]):
+            case events.WaitingEvent() if _is_soon(event.retry_at):
                 yield from self.end(None)
                 yield _custom(event)
-            case "waiting" | "failed" | "rejected" | "expired":
-                yield from self.end(ag.RunErrorEvent(message=text, code=data["code"]))
-            case "received" if not data["queued"]:
+            case (
+                events.WaitingEvent()
+                | events.FailedEvent()
+                | events.RejectedEvent()
+                | events.ExpiredEvent()
+            ):
+                yield from self.end(ag.RunErrorEvent(message=text, code=event.code))
+            case events.ReceivedEvent() if not event.queued:
                 pass
-            case "reasoning":
+            case events.ReasoningEvent():
                 pass  # a custom event could not be taken back at a `reset`
             case _:
                 yield _custom(event)
@@ -100,7 +106,7 @@ class Translation:
         self._approvals.clear()
         self._ending = ending
 
-    def _begin_step(self, event: Event) -> None:
+    def _begin_step(self, event: LoggedEvent) -> None:
         # From the log alone, so that every run of this message gives the same ids.
         self._step = f"{self.message}:{event.id}"
 
@@ -162,7 +168,7 @@ def said(id: str, text: str) -> Events:
     yield ag.TextMessageEndEvent(message_id=id)
 
 
-def _custom(event: Event) -> ag.BaseEvent:
+def _custom(event: LoggedEvent) -> ag.BaseEvent:
     return ag.CustomEvent(name=f"turnkeeper.{event.type}", value=event.model_dump())
 
 

@@ -1,0 +1,34 @@
+"""The activities, as typed references. Workflows call them by these, and import none of their I/O.
+
+Open workflows hold the names, so they never change.
+"""
+
+from dataclasses import dataclass
+from types import NoneType
+from typing import Generic, TypeVar
+
+from turnkeeper.core.gate import Gate
+from turnkeeper.core.inputs import Source
+from turnkeeper.core.wire import CatchUp, Effect, Interruption, Report, Role, Work
+
+Argument = TypeVar("Argument")
+Returns = TypeVar("Returns")
+
+
+@dataclass(frozen=True)
+class Activity(Generic[Argument, Returns]):
+    name: str
+    role: Role
+    takes: type[Argument]
+    returns: type[Returns]
+
+
+CATCH_UP = Activity("catch_up", Role.CONTROL, CatchUp, Gate)
+FOLLOW_CALL = Activity("follow_call", Role.CONTROL, Effect, Effect)
+GIVE_UP_CALL = Activity("give_up_call", Role.CONTROL, Effect, Effect)
+SWEEP = Activity[None, None]("sweep", Role.CONTROL, NoneType, NoneType)
+STEP = Activity("step", Role.PROVIDER, Work, Report)
+INTERRUPT = Activity[Interruption, None]("interrupt", Role.PROVIDER, Interruption, NoneType)
+TOOL = Activity("tool", Role.TOOLS, Effect, Effect)
+DELIVER = Activity[Source, None]("deliver", Role.DELIVERY, Source, NoneType)
+READ_BACK = Activity[Work, None]("read_back", Role.READBACK, Work, NoneType)

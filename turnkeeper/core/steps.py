@@ -1,0 +1,104 @@
+"""What a Step may ask for, how far a Turn may go, and what the model is told of each refusal."""
+
+import json
+from dataclasses import dataclass
+
+from turnkeeper.core.attachments import check_made
+from turnkeeper.core.effects import Answer, Ask, Child, Effects, Result
+from turnkeeper.core.failures import StepError
+from turnkeeper.core.limits import Limits
+from turnkeeper.core.text import one_line
+from turnkeeper.core.transcript import ToolCall
+
+STOPPED_BEFORE = Result("The call was stopped before it ran.", ok=False)
+STOPPED_DURING = Result("The call was stopped while it ran. Its outcome is unknown.", ok=False)
+NOT_APPROVED_IN_TIME = Result("Not run: nobody approved it in time.", ok=False)
+CHILD_CANCELLED = Result("An operator cancelled the child Turn.", ok=False)
+OUTCOME_UNKNOWN = Result(
+    "The worker stopped while this call ran, so its outcome is unknown. It was not run again. "
+    "Check whether it took effect before you repeat it.",
+    ok=False,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spending:
+    """What a Turn has used of its limits."""
+
+    steps: int
+    seconds: float = 0
+    crashes: int = 0
+
+
+def over_limit(spent: Spending, limits: Limits) -> StepError | None:
+    """Why a Turn may take no further Step."""
+    if spent.crashes >= limits.max_crashes:
+        cause = f"A worker died {spent.crashes} times while running it."
+        return StepError(cause, code="worker_crashed")
+    if spent.steps >= limits.max_steps:
+        return StepError(f"It reached the limit of {limits.max_steps} Steps.", code="step_limit")
+    return out_of_time(limits) if spent.seconds >= limits.turn_timeout else None
+
+
+def out_of_time(limits: Limits) -> StepError:
+    cause = f"It reached the time limit of {limits.turn_timeout:g} seconds."
+    return StepError(cause, code="time_limit")
+
+
+def checked(outcome: object) -> Answer | Effects:
+    """Refuse what could not be recorded, while the fault can still be laid at the plugin's door."""
+    if isinstance(outcome, Answer | Effects):
+        json.dumps(outcome.reasoning and vars(outcome.reasoning), allow_nan=False)
+        check_made(outcome.attachments)
+    match outcome:
+        case Answer(str()):
+            return outcome
+        case Effects(list() | tuple() as wanted, text=str(), state=state):
+            json.dumps(state, allow_nan=False)
+            for effect in wanted:
+                match effect:
+                    case ToolCall(str(), details, str()) | Ask(str(), details):
+                        json.dumps(details, allow_nan=False)
+                    case Child(str()):
+                        pass
+                    case _:
+                        raise TypeError("each effect must be a well-formed ToolCall, Ask or Child")
+            return outcome
+    raise TypeError(f"REACT must return Answer(text) or Effects(...), not {outcome!r:.80}")
+
+
+def plugin_fault(error: BaseException) -> StepError:
+    cause = one_line(f"{type(error).__name__}: {error}").removesuffix(":")
+    return StepError(f"A plugin raised {cause}", code="plugin_error")
+
+
+def refusal(wanted: ToolCall | Ask | Child, index: int, limits: Limits) -> Result | None:
+    """The result of a Step's effect number `index`, if it is not to be performed."""
+    if index >= (limit := limits.max_calls_per_step):
+        return Result(f"Not run: at most {limit} calls are allowed at once.", ok=False)
+    if isinstance(wanted, ToolCall) and wanted.rejection:
+        return Result(wanted.rejection, ok=False)
+    return None
+
+
+def child_refusal(depth: int, limits: Limits) -> Result | None:
+    """The result of a child Turn that one at `depth` wants, if it may not have one."""
+    if depth >= (limit := limits.max_child_depth):
+        return Result(f"Not run: child Turns may be nested at most {limit} deep.", ok=False)
+    return None
+
+
+def child_result(ending: Answer | StepError) -> Result:
+    if isinstance(ending, Answer):
+        return Result(ending.text, attachments=tuple(ending.attachments))
+    return Result(f"The child Turn failed: {ending.message}", ok=False)
+
+
+def decision(*, allow: bool) -> Result:
+    """The result of an `Ask`, or of a tool call that was denied."""
+    return Result("The person allowed it." if allow else "The person refused it.", ok=allow)
+
+
+def may_run_again(*, starts: int, idempotent: bool, limits: Limits) -> bool:
+    """The crash rule: whether a call that has been started so often may be started once more."""
+    return starts == 0 or (idempotent and starts < limits.max_crashes)

@@ -1,0 +1,183 @@
+"""Runs a Turn in this process, by the rules in `core` that a worker and the journal follow."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from turnkeeper.core import steps
+from turnkeeper.core.limits import Limits
+from turnkeeper.core.text import clean, clean_json, shorten
+from turnkeeper.core.transcript import exchange
+from turnkeeper.plugin import (
+    REACT,
+    Answer,
+    Ask,
+    Child,
+    Effects,
+    Entry,
+    QuotaExceeded,
+    Result,
+    StepError,
+    ToolCall,
+    Unavailable,
+)
+from turnkeeper.snapshots.execute import needs_approval, run_tool
+from turnkeeper.testing.memory import Candidate, MemoryCall, MemoryTurn, Reply, Session, stored
+
+Effect = ToolCall | Ask | Child
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Serves one message, with all its child Turns."""
+
+    candidate: Candidate
+    limits: Limits
+    allows: Callable[[ToolCall | Ask], bool]
+
+    async def run(self, turn: MemoryTurn) -> Answer:
+        """However the Turn ends, the transcript is left as the journal would show it."""
+        session = turn._session
+        start = len(session.entries)
+        files = tuple(turn.attachments)
+        session.add(Entry("user", turn.text, sender=turn.sender, attachments=files))
+        try:
+            return await self._take_steps(turn)
+        except (QuotaExceeded, Unavailable):
+            del session.entries[start:]  # it would wait, out of other Turns' sight
+            raise
+        except BaseException as error:
+            asked, *done = session.entries[start:]
+            refused = isinstance(error, StepError) and error.code == "refused"
+            left = exchange(asked, done, had_steps=turn._steps > 0, refused=refused)
+            session.entries[start:] = left
+            raise
+
+    async def _take_steps(self, turn: MemoryTurn) -> Answer:
+        session, reply = turn._session, turn._reply
+        while True:
+            if error := steps.over_limit(steps.Spending(steps=turn._steps), self.limits):
+                raise error
+            turn.reset()
+            try:
+                outcome = steps.checked(await turn.require(REACT)(turn))
+            except asyncio.CancelledError:
+                if reply.streamed:
+                    session.add(Entry("assistant", clean(reply.streamed)))
+                raise
+            if isinstance(outcome, Answer):
+                break
+            turn._steps, turn.state = turn._steps + 1, stored(outcome.state)
+            await self._perform_all(turn, outcome)
+        reply.text, reply.attachments = clean(outcome.text), outcome.attachments
+        if reply.text or reply.attachments:
+            session.add(_said(outcome))
+        return replace(outcome, text=reply.text)
+
+    async def _perform_all(self, turn: MemoryTurn, effects: Effects) -> None:
+        ids = [f"{turn.id}_{turn._steps}_{index}" for index in range(len(effects.wanted))]
+        results = [steps.STOPPED_BEFORE] * len(ids)
+        revealed = turn._revealed
+
+        async def perform(index: int) -> None:
+            effect, results[index] = effects.wanted[index], steps.STOPPED_DURING
+            refused = steps.refusal(effect, index, self.limits)
+            result = refused or await self._perform(turn, effect, ids[index], revealed)
+            text = clean(result.text)
+            shown = shorten(text[: self.limits.max_tool_result], len(text))
+            results[index] = replace(result, text=shown)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for index in range(len(ids)):
+                    group.create_task(perform(index))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            turn.results = results
+            turn._reply.results += results
+            _record(turn._session, effects, ids, results)
+
+    async def _perform(
+        self, turn: MemoryTurn, effect: Effect, id: str, revealed: frozenset[str]
+    ) -> Result:
+        if isinstance(effect, Child):
+            return await self._run_child(turn, effect, id)
+        if isinstance(effect, Ask):
+            return steps.decision(allow=self._asks(turn, effect))
+        tools = await turn._registry.tools()
+        approved = needs_approval(tools, revealed, effect)
+        if approved and not self._asks(turn, effect):
+            return steps.decision(allow=False)
+        call = MemoryCall(
+            id=id,
+            binding=turn.binding,
+            conversation=turn.conversation,
+            session=turn.session,
+            sender=turn.sender,
+            depth=turn.depth,
+            request=_as_stored(effect, id),
+            state=stored(turn.state),
+            tools=tools,
+            _session=turn._session,
+            _candidate=self.candidate,
+        )
+        timeout = self.limits.tool_timeout
+        outcome = await run_tool(tools, revealed, call, approved=approved, timeout=timeout)
+        turn._revealed |= call.revealed
+        return await self._run_child(turn, outcome, id) if isinstance(outcome, Child) else outcome
+
+    async def _run_child(self, parent: MemoryTurn, child: Child, id: str) -> Result:
+        if refused := steps.child_refusal(parent.depth, self.limits):
+            return refused
+        turn = MemoryTurn(
+            id=id,
+            binding=parent.binding,
+            conversation=parent.conversation,
+            session=parent.session,
+            text=clean(child.text),
+            sender=parent.sender,
+            depth=parent.depth + 1,
+            _registry=self.candidate.agent.registry,
+            _session=Session(parent.session),
+            _reply=Reply(),
+        )
+        parent._reply.children.append(turn._reply)
+        try:
+            return steps.child_result(await self.run(turn))
+        except StepError as error:
+            return steps.child_result(error)
+        except AssertionError:
+            raise  # the test's own
+        except Exception as error:
+            return steps.child_result(steps.plugin_fault(error))
+
+    def _asks(self, turn: MemoryTurn, request: ToolCall | Ask) -> bool:
+        turn._reply.asked.append(request)
+        return self.allows(request)
+
+
+def _as_stored(call: ToolCall, id: str) -> ToolCall:
+    return ToolCall(clean(call.name), clean_json(stored(call.arguments)), clean(call.id) or id)
+
+
+def _record(session: Session, effects: Effects, ids: list[str], results: list[Result]) -> None:
+    """Only tool calls enter the transcript. Other effects are known to the Step alone."""
+    pairs = [
+        (_as_stored(effect, id), result)
+        for effect, id, result in zip(effects.wanted, ids, results, strict=True)
+        if isinstance(effect, ToolCall)
+    ]
+    if pairs or effects.text or effects.attachments:
+        session.add(
+            replace(_said(effects), calls=tuple(call for call, _ in pairs)),
+            *(
+                Entry("tool", it.text, attachments=it.attachments, call_id=call.id, ok=it.ok)
+                for call, it in pairs
+            ),
+        )
+
+
+def _said(step: Answer | Effects) -> Entry:
+    files = tuple(step.attachments)
+    return Entry("assistant", clean(step.text), attachments=files, reasoning=step.reasoning)
