@@ -1,26 +1,22 @@
-"""What every activity has to hand, and what is done around each."""
+"""What every activity has to hand."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from turnkeeper.activities.dispatch import Dispatch
 from turnkeeper.core.activities import Activity
-from turnkeeper.core.errors import ServerUnavailable, TurnkeeperError
+from turnkeeper.core.errors import ServerUnavailable
+from turnkeeper.engine.dispatch import Dispatch
 from turnkeeper.journal.claims import Fenced
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.hints import Hints
 from turnkeeper.journal.stream import StreamWriter
+from turnkeeper.plugin import TRAJECTORY, TrajectoryReader
 from turnkeeper.snapshots.library import Library
-
-log = logging.getLogger(__name__)
 
 A = TypeVar("A")
 S = TypeVar("S")
@@ -34,6 +30,15 @@ class Runtime:
     streams: StreamWriter
     library: Library
     dispatch: Dispatch
+
+    @asynccontextmanager
+    async def trajectory_reader(self, snapshot: str) -> AsyncIterator[TrajectoryReader | None]:
+        """A native agent's reader, for as long as one read may take."""
+        async with (
+            asyncio.timeout(self.journal.limits.read_timeout),
+            self.library.use(snapshot) as agent,
+        ):
+            yield agent.registry.get(TRAJECTORY)
 
 
 def implements(
@@ -71,41 +76,9 @@ async def fence_guard(hinted: asyncio.Event, holds: Callable[[], Awaitable[bool]
                 raise Fenced
 
 
-async def outwait(write: Callable[[], Awaitable[T]]) -> T:
+async def retry_while_postgres_is_down(write: Callable[[], Awaitable[T]]) -> T:
     """Repeat a fenced write through an outage. What it records exists nowhere else."""
     while True:
         with suppress(ServerUnavailable):
             return await write()
         await asyncio.sleep(0.5)
-
-
-class Discreet(Interceptor):
-    """Heartbeats from a timer, and keeps the text of exceptions out of workflow history."""
-
-    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _DiscreetActivity(next)
-
-
-class _DiscreetActivity(ActivityInboundInterceptor):
-    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
-        info = activity.info()
-        beating = None if info.is_local else asyncio.create_task(_heartbeat())
-        try:
-            return await super().execute_activity(input)
-        except ApplicationError:
-            raise  # ours, and so only a code
-        except Exception as error:
-            if not isinstance(error, Fenced):
-                expected = isinstance(error, TurnkeeperError)
-                log.warning("%s failed: %s", info.activity_type, error, exc_info=not expected)
-            code = type(error).__name__
-        finally:
-            if beating:
-                beating.cancel()
-        raise ApplicationError(code, type=code)
-
-
-async def _heartbeat() -> None:
-    while True:
-        await asyncio.sleep(0.5)
-        activity.heartbeat()

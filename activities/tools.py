@@ -9,7 +9,13 @@ from functools import partial
 from typing import Any
 
 from turnkeeper import telemetry
-from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, implements, outwait
+from turnkeeper.activities.runtime import (
+    Runtime,
+    fence_guard,
+    guarded,
+    implements,
+    retry_while_postgres_is_down,
+)
 from turnkeeper.core.activities import TOOL
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
 from turnkeeper.core.steps import OUTCOME_UNKNOWN, may_run_again
@@ -31,7 +37,9 @@ class LiveCall(Call):
     _claim: CallClaim = field(repr=False)
 
     async def transcript(self) -> list[Entry]:
-        return await outwait(partial(calls.transcript_of_call, self._journal, self._claim))
+        return await retry_while_postgres_is_down(
+            partial(calls.transcript_of_call, self._journal, self._claim)
+        )
 
     async def stage(self, name: str, files: Mapping[str, str], config: Mapping[str, Any]) -> str:
         try:
@@ -62,7 +70,7 @@ class ToolActivities:
                         fence_guard(hinted, partial(calls.holds_call, journal, claim)),
                     )
                     took = time.monotonic() - began
-                    await outwait(
+                    await retry_while_postgres_is_down(
                         partial(calls.record_call, journal, claim, outcome, call.revealed, took)
                     )
         return await calls.follow_call(journal, effect)

@@ -14,7 +14,7 @@ import psutil
 from tests.support.models import ModelServer
 from tests.support.rig import Rig
 from tests.support.tenancy import make_template, tenancy
-from turnkeeper.workers.embedded import embedded_servers
+from turnkeeper.embedded import embedded_servers
 
 
 @asynccontextmanager

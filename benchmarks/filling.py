@@ -9,7 +9,7 @@ from tests.support.tenancy import Tenant
 from turnkeeper.core.gate import Gate
 from turnkeeper.core.inputs import API_BINDING, Source
 from turnkeeper.core.wire import BINDING_ATTRIBUTE, GATE_ATTRIBUTE, Handover, Role, task_queue
-from turnkeeper.workers.engine import connect_temporal
+from turnkeeper.engine import connect_temporal
 
 _AT_ONCE = 32
 

@@ -19,7 +19,7 @@ from benchmarks.systems import Deployment, alone
 from benchmarks.tables import Findings, Target, note, ratio
 from tests.support.processes import until
 from tests.support.tenancy import Tenant
-from turnkeeper.workers.embedded.ports import LOOPBACK
+from turnkeeper.embedded.ports import LOOPBACK
 
 MESSAGES_EACH = 10
 MAX_GROWTH, MAX_WORKER_MB = 0.2, 300

@@ -19,16 +19,16 @@ from benchmarks.options import OURS, Options
 from tests.support.processes import until
 from tests.support.rig import TURNKEEPER, Rig
 from tests.support.tenancy import Tenant, make_template, tenancy
+from turnkeeper.embedded.ports import LOOPBACK, choose_port
+from turnkeeper.embedded.servers import Servers, embedded_servers
 from turnkeeper.programs import Subprocess, clean_environment
-from turnkeeper.workers.embedded.ports import LOOPBACK, choose_port
-from turnkeeper.workers.embedded.servers import Servers, embedded_servers
 
 ROOT = Path(__file__).parent.parent
 START_TIMEOUT = 180
 
 
 @dataclass(frozen=True)
-class Site:
+class Testbed:
     """Fresh servers and the model, which several systems can share."""
 
     options: Options
@@ -106,7 +106,7 @@ async def _serves(process: Subprocess, api: Api) -> None:
 
 
 @asynccontextmanager
-async def open_site(options: Options) -> AsyncIterator[Site]:
+async def open_testbed(options: Options) -> AsyncIterator[Testbed]:
     with tempfile.TemporaryDirectory(prefix="turnkeeper-bench-") as name:
         folder, port = Path(name), choose_port()
         command = [sys.executable, "-m", "benchmarks.model", str(port)]
@@ -116,27 +116,27 @@ async def open_site(options: Options) -> AsyncIterator[Site]:
         ):
             await make_template(servers.endpoints)
             await _says_ready(model)
-            yield Site(options, folder, servers, model, f"http://{LOOPBACK}:{port}/v1")
+            yield Testbed(options, folder, servers, model, f"http://{LOOPBACK}:{port}/v1")
 
 
 @asynccontextmanager
-async def deploy(site: Site, system: str) -> AsyncIterator[Deployment]:
+async def deploy(testbed: Testbed, system: str) -> AsyncIterator[Deployment]:
     """Run `system` in a namespace and a database of its own. It has answered one Turn by then."""
-    folder, port, token = site.folder / system, choose_port(), secrets.token_hex(16)
+    folder, port, token = testbed.folder / system, choose_port(), secrets.token_hex(16)
     folder.mkdir()
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        tenant = await enter(tenancy(site.servers.endpoints))
+        tenant = await enter(tenancy(testbed.servers.endpoints))
         if system == OURS:
             # The rig is closed before the load begins, or it would hear every notification.
-            async with Rig(tenant, SimpleNamespace(openai_url=site.model_url), folder) as rig:
+            async with Rig(tenant, SimpleNamespace(openai_url=testbed.model_url), folder) as rig:
                 await rig.start(workers=False)
                 env = rig.environment(TURNKEEPER_TOKEN=token)
             program, address = [TURNKEEPER], ["--port", str(port)]
         else:
             tuning = {
-                "BENCH_MODEL_URL": site.model_url,
-                "BENCH_BATCH": str(site.options.peer_batch),
+                "BENCH_MODEL_URL": testbed.model_url,
+                "BENCH_BATCH": str(testbed.options.peer_batch),
             }
             env = clean_environment(**tenant.environment | tuning)
             program, address = [python_of(system), "-m", f"benchmarks.peers.{system}"], [str(port)]
@@ -149,11 +149,11 @@ async def deploy(site: Site, system: str) -> AsyncIterator[Deployment]:
         await _serves(gateway, api)
         await api.turn("warm-up")
         pids = {
-            "temporal": site.servers.temporal.pid,
-            "postgres": site.servers.postgres.pid,
+            "temporal": testbed.servers.temporal.pid,
+            "postgres": testbed.servers.postgres.pid,
             "worker": worker.pid,
             "gateway": gateway.pid,
-            "model": site.model.pid,
+            "model": testbed.model.pid,
         }
         yield Deployment(api, tenant, port, token, pids)
 
@@ -161,5 +161,5 @@ async def deploy(site: Site, system: str) -> AsyncIterator[Deployment]:
 @asynccontextmanager
 async def alone(options: Options, system: str) -> AsyncIterator[Deployment]:
     """One system on fresh servers, with nothing else running."""
-    async with open_site(options) as site, deploy(site, system) as deployment:
+    async with open_testbed(options) as testbed, deploy(testbed, system) as deployment:
         yield deployment

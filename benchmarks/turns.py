@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.bench import bench, spread
 from benchmarks.load import Probe, latencies
 from benchmarks.options import OURS, TITLES, Options
-from benchmarks.systems import deploy, open_site
+from benchmarks.systems import deploy, open_testbed
 from benchmarks.tables import Findings, ratio
 from tests.support.models import hang, say
 from tests.support.rig import Rig
@@ -29,10 +29,10 @@ async def _latency(options: Options, systems: list[str]) -> dict[str, Any]:
     if not systems:
         return {}
     rounds, conversations = options.size((60, 8), (2, 1))
-    async with open_site(options) as site, AsyncExitStack() as stack:
+    async with open_testbed(options) as testbed, AsyncExitStack() as stack:
         probes: dict[str, Probe] = {}
         for system in systems:
-            api = (await stack.enter_async_context(deploy(site, system))).api
+            api = (await stack.enter_async_context(deploy(testbed, system))).api
             probes[system] = api, lambda round: f"open{round % conversations}"
             if system == OURS:
                 probes[FIRST] = api, lambda round: f"new{round}"

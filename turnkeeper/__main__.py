@@ -1,6 +1,6 @@
 """`python -m turnkeeper`."""
 
-from turnkeeper.workers.cli import main
+from turnkeeper.cli import main
 
 if __name__ == "__main__":
     main()

@@ -1,1 +1,1 @@
-"""Processes: worker roles, the gateway, the embedded servers and the command line."""
+"""The worker process, its queues and its monitor."""

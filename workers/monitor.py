@@ -13,13 +13,13 @@ from prometheus_client.core import GaugeMetricFamily
 
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.wire import Role
+from turnkeeper.engine import Engine
+from turnkeeper.gateway import status
+from turnkeeper.gateway.cutoff import Cutoff
+from turnkeeper.gateway.problems import HANDLERS
+from turnkeeper.gateway.server import serve_app
 from turnkeeper.journal import reads
 from turnkeeper.journal.agents import published_agents
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.gateway import status
-from turnkeeper.workers.gateway.cutoff import Cutoff
-from turnkeeper.workers.gateway.problems import HANDLERS
-from turnkeeper.workers.gateway.server import serve_app
 from turnkeeper.workers.queues import describe_queues
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import psutil
 from temporalio.api.taskqueue.v1 import PollerInfo
 
-from turnkeeper.activities.dispatch import Dispatch
 from turnkeeper.core.wire import Role, task_queue
+from turnkeeper.engine.dispatch import Dispatch
 
 _LONGEST_POLL = 75
 

@@ -22,18 +22,20 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from turnkeeper.activities.control import ControlActivities
-from turnkeeper.activities.delivery import DeliveryActivities
-from turnkeeper.activities.dispatch import Dispatch
-from turnkeeper.activities.native import NativeActivities
-from turnkeeper.activities.provider import ProviderActivities
-from turnkeeper.activities.runtime import Discreet, Runtime
+from turnkeeper.activities.delivery.deliver import DeliveryActivities
+from turnkeeper.activities.interceptors import AroundActivities
+from turnkeeper.activities.provider.interrupt import InterruptActivities
+from turnkeeper.activities.provider.step import StepActivities
+from turnkeeper.activities.readback import ReadbackActivities
+from turnkeeper.activities.runtime import Runtime
 from turnkeeper.activities.tools import ToolActivities
 from turnkeeper.channels.protocol import Channel
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.wire import Role, task_queue
+from turnkeeper.engine import Engine
+from turnkeeper.engine.dispatch import Dispatch
 from turnkeeper.journal.stream import stream_writer
 from turnkeeper.snapshots.library import open_library
-from turnkeeper.workers.engine import Engine
 from turnkeeper.workflows.delivery import DeliveryWorkflow
 from turnkeeper.workflows.steps import ChildTurnWorkflow
 from turnkeeper.workflows.turn import TurnWorkflow
@@ -121,13 +123,13 @@ async def _failing_with(running: list[asyncio.Task[None]]) -> AsyncIterator[None
 def _activities(
     runtime: Runtime, channels: Mapping[str, Channel]
 ) -> dict[Role, list[Callable[..., Any]]]:
-    control, native = ControlActivities(runtime), NativeActivities(runtime)
+    control = ControlActivities(runtime)
     return {
         Role.CONTROL: [control.catch_up, control.follow_call, control.give_up_call, control.sweep],
-        Role.PROVIDER: [ProviderActivities(runtime).step, native.interrupt],
+        Role.PROVIDER: [StepActivities(runtime).step, InterruptActivities(runtime).interrupt],
         Role.TOOLS: [ToolActivities(runtime).tool],
         Role.DELIVERY: [DeliveryActivities(runtime, channels).deliver],
-        Role.READBACK: [native.read_back],
+        Role.READBACK: [ReadbackActivities(runtime).read_back],
     }
 
 
@@ -146,7 +148,7 @@ def _worker(
         activities=activities,
         workflow_runner=RUNNER,
         build_id=version("turnkeeper"),  # the default is a digest of every loaded module
-        interceptors=[Discreet()],
+        interceptors=[AroundActivities()],
         max_concurrent_activities=slots,
         # A run that drops out is replayed at its next message, and an idle one has few events.
         max_cached_workflows=500,

@@ -36,7 +36,7 @@ class Steps:
     async def _take_steps(self) -> Report:
         ticket = self._work.ticket
         while True:
-            heard = self._nudges
+            nudges_then = self._nudges
             report = await start(
                 STEP,
                 self._work,
@@ -45,35 +45,39 @@ class Steps:
             )
             if report.ended:
                 return report
-            await asyncio.gather(*(self._perform(effect, heard) for effect in report.effects))
+            await asyncio.gather(*(self._perform(effect, nudges_then) for effect in report.effects))
 
-    async def _perform(self, effect: Effect, heard: int) -> None:
-        """See one call through. `heard` is the count of nudges from before `effect` was read."""
+    async def _perform(self, effect: Effect, nudges_then: int) -> None:
+        """See one call through. `nudges_then` is their count from before `effect` was read."""
         if effect.stage is Stage.ASK:
-            effect = await self._decided(effect, heard)
+            effect = await self._decided(effect, nudges_then)
         if effect.stage is Stage.TOOL:
             effect = await start(TOOL, effect, summary=f"Call {effect.call}")
         if effect.stage is Stage.CHILD:
             await self._child(effect)
 
-    async def _decided(self, effect: Effect, heard: int) -> Effect:
+    async def _decided(self, effect: Effect, nudges_then: int) -> Effect:
         while effect.stage is Stage.ASK:
             assert effect.expires_at is not None
             left = max((effect.expires_at - workflow.now()).total_seconds(), 0.001)
             try:
-                await self._nudged_since(heard, timeout=left)
+                await self._nudged_since(nudges_then, timeout=left)
             except TimeoutError:
                 effect = await ask_journal(GIVE_UP_CALL, effect, summary="It expired")
             else:
-                heard = self._nudges
+                nudges_then = self._nudges
                 effect = await ask_journal(FOLLOW_CALL, effect, summary="Is it decided?")
         return effect
 
     async def _nudged_since(
-        self, heard: int, *, timeout: float | None = None, unless: asyncio.Task[Any] | None = None
+        self,
+        nudges_then: int,
+        *,
+        timeout: float | None = None,
+        unless: asyncio.Task[Any] | None = None,
     ) -> None:
         await workflow.wait_condition(
-            lambda: self._nudges != heard or bool(unless and unless.done()),
+            lambda: self._nudges != nudges_then or bool(unless and unless.done()),
             timeout=timeout,
             timeout_summary="Approval expires",
         )
@@ -91,7 +95,7 @@ class Steps:
                 await workflow.sleep(1, summary="Let the old child close")
 
     async def _run_child(self, effect: Effect) -> None:
-        heard = self._nudges
+        nudges_then = self._nudges
         child = await workflow.start_child_workflow(
             ChildTurnWorkflow.run,
             replace(self._work, call=effect.call),
@@ -101,8 +105,8 @@ class Steps:
             task_timeout=workflow.info().task_timeout,
         )
         while not child.done():
-            await self._nudged_since(heard, unless=child)
-            heard = self._nudges
+            await self._nudged_since(nudges_then, unless=child)
+            nudges_then = self._nudges
             if not child.done():
                 with suppress(FailureError):  # it has just finished
                     await child.signal("approve")

@@ -29,7 +29,7 @@ class TurnWorkflow:
         self._gate = handover.gate or Gate()
         self._stale = handover.gate is None
         self._inbox: list[Stored | BareCommand] = []
-        self._heard = self._gate.seen
+        self._last_signalled = self._gate.seen
         self._signals = handover.signals
         self._may_rest = False
         self._outdated = False
@@ -106,7 +106,9 @@ class TurnWorkflow:
     async def _take_cancel_as_stop(self) -> None:
         # A message that comes as the run closes makes this task run again, having heard more.
         # Under the same id the stop is not repeated, and the next run takes that message.
-        self._inbox.append(BareCommand(Verb.STOP, self._heard, f"cancel:{workflow.info().run_id}"))
+        self._inbox.append(
+            BareCommand(Verb.STOP, self._last_signalled, f"cancel:{workflow.info().run_id}")
+        )
         await self._catch_up()
         if self._gate.busy:
             await self._hand_over()
@@ -131,7 +133,7 @@ class TurnWorkflow:
             inbox, self._inbox = self._inbox, []
             bare = [item for item in inbox if isinstance(item, BareCommand)]
             gapless = all(
-                self._gate.hear(i.number, i.queued) for i in inbox if isinstance(i, Stored)
+                self._gate.take_in(i.number, i.queued) for i in inbox if isinstance(i, Stored)
             )
             if bare or self._stale or not gapless:
                 self._stale, reloaded = False, True
@@ -139,7 +141,7 @@ class TurnWorkflow:
                 self._gate = await ask_journal(
                     CATCH_UP, CatchUp(self._source, bare), summary="Read the journal"
                 )
-                self._heard = max(self._heard, self._gate.seen)
+                self._last_signalled = max(self._last_signalled, self._gate.seen)
         return reloaded
 
     @property
@@ -156,12 +158,12 @@ class TurnWorkflow:
             return
         self._signals = SignalCount(self._signals.after, self._signals.bare + 1)
         id = f"signal:{verb}:{self._signals.after}:{self._signals.bare}"
-        self._inbox.append(BareCommand(verb, self._heard, id))
+        self._inbox.append(BareCommand(verb, self._last_signalled, id))
 
     @workflow.signal(description="A message is stored. Sent by Turnkeeper.")
     def submit(self, stored: Stored) -> None:
         self._inbox.append(stored)
-        self._heard = max(self._heard, stored.number)
+        self._last_signalled = max(self._last_signalled, stored.number)
         if stored.number > self._signals.after:
             self._signals = SignalCount(after=stored.number)
         self._may_rest = False

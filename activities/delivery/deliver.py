@@ -1,4 +1,4 @@
-"""The `delivery` queue: sends what a conversation is owed, and shows progress in between."""
+"""Sends what a conversation is owed, and shows progress in between."""
 
 import asyncio
 import logging
@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from turnkeeper.activities.courier import Courier
-from turnkeeper.activities.progress import ProgressBoard
+from turnkeeper.activities.delivery.courier import Courier
+from turnkeeper.activities.delivery.progress import ProgressBoard
 from turnkeeper.activities.runtime import Runtime, implements
 from turnkeeper.channels.protocol import Channel, NotSent, Uncertain
 from turnkeeper.core.activities import DELIVER

@@ -13,7 +13,7 @@ from turnkeeper.core.events import (
     ToolCallEvent,
     redraft,
 )
-from turnkeeper.core.replies import WORKING, Kind, Reply
+from turnkeeper.core.replies import WORKING, Kind, OwedReply
 from turnkeeper.core.states import State
 from turnkeeper.core.text import one_line
 from turnkeeper.journal.feed import read_events
@@ -69,7 +69,7 @@ class ProgressBoard:
             await self._edit(message, markdown)
         elif live.text or live.label:
             # A continuation gets a progress message only once it has something to show.
-            outbox, reply = self._outbox, Reply(Kind.PROGRESS, markdown)
+            outbox, reply = self._outbox, OwedReply(Kind.PROGRESS, markdown)
             await owe(outbox.journal, outbox.source, f"progress:{live.place}", reply, message.key)
         self._edited_at = time.monotonic()
         return 0

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnkeeper.activities.meter import Meter
-from turnkeeper.activities.model_calls import ModelCalls
+from turnkeeper.activities.provider.meter import Meter
+from turnkeeper.activities.provider.model_calls import ModelCalls
 from turnkeeper.activities.runtime import Runtime
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Stored

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
-from turnkeeper.activities.meter import Meter
+from turnkeeper.activities.provider.meter import Meter
 from turnkeeper.activities.runtime import Runtime
 from turnkeeper.core import quota
 from turnkeeper.core.errors import ServerUnavailable

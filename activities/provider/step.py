@@ -1,4 +1,4 @@
-"""The `provider` queue: Steps, which is where plugins meet models and native agents."""
+"""Takes a Step, which is where plugins meet models and native agents."""
 
 import asyncio
 import logging
@@ -13,10 +13,16 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from turnkeeper import telemetry
-from turnkeeper.activities.live_turn import LiveTurn
-from turnkeeper.activities.meter import Meter
-from turnkeeper.activities.model_calls import ModelCalls
-from turnkeeper.activities.runtime import Runtime, fence_guard, guarded, implements, outwait
+from turnkeeper.activities.provider.live_turn import LiveTurn
+from turnkeeper.activities.provider.meter import Meter
+from turnkeeper.activities.provider.model_calls import ModelCalls
+from turnkeeper.activities.runtime import (
+    Runtime,
+    fence_guard,
+    guarded,
+    implements,
+    retry_while_postgres_is_down,
+)
 from turnkeeper.core.activities import STEP
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
 from turnkeeper.core.recovery import Retry
@@ -41,7 +47,7 @@ class _Wanted:
     guarded: set[int]
 
 
-class ProviderActivities:
+class StepActivities:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._journal = runtime.journal
@@ -86,10 +92,10 @@ class ProviderActivities:
                 await steps.hand_back(journal, claim, meter.cost)
             raise
         except ServerUnavailable:  # or the next claim would take it for a crash
-            await outwait(partial(steps.hand_back, journal, claim, meter.cost))
+            await retry_while_postgres_is_down(partial(steps.hand_back, journal, claim, meter.cost))
             raise
         except StepError as error:
-            verdict = await outwait(
+            verdict = await retry_while_postgres_is_down(
                 partial(steps.record_failure, journal, claim, error, meter.setbacks, meter.cost)
             )
             if isinstance(verdict, Retry):
@@ -99,7 +105,7 @@ class ProviderActivities:
             record = partial(steps.record_answer, journal, claim, outcome)
         else:
             record = partial(steps.record_effects, journal, claim, outcome.effects, outcome.guarded)
-        return await outwait(partial(record, stream.thought, meter.cost))
+        return await retry_while_postgres_is_down(partial(record, stream.thought, meter.cost))
 
     async def _time_guard(self, claim: Claim) -> NoReturn:
         await asyncio.sleep(claim.seconds_left)

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.activities.tools.support import TOOLS, Bench
 from tests.support.models import (
     ModelServer,
     call,
@@ -14,11 +15,10 @@ from tests.support.models import (
     say,
 )
 from tests.support.rig import shown_text
-from tests.tools.support import TOOLS, Bench
+from turnkeeper.cli.agents import agent_with_model
+from turnkeeper.config.file import AgentConfig, Config
 from turnkeeper.core.errors import UnfitSnapshot
 from turnkeeper.testing import Chat
-from turnkeeper.workers.cli.agents import agent_with_model
-from turnkeeper.workers.config import AgentConfig, Config
 
 
 @pytest.fixture

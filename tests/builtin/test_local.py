@@ -9,13 +9,13 @@ import pytest
 
 from tests.support.hub import Hub
 from tests.support.processes import all_end, descendants, python_running, until
+from turnkeeper.builtin.local.plugin import DEFAULT_MODEL, Settings
+from turnkeeper.builtin.local.weights import find_weights
 from turnkeeper.core.errors import UnfitSnapshot
+from turnkeeper.embedded.identity import identify
 from turnkeeper.plugin import MODEL, ContextOverflow, StepError, Unavailable, cache_dir
-from turnkeeper.plugins.local.plugin import DEFAULT_MODEL, Settings
-from turnkeeper.plugins.local.weights import find_weights
 from turnkeeper.testing import Chat
 from turnkeeper.testing.memory import MemoryTurn
-from turnkeeper.workers.embedded.identity import identify
 
 pytestmark = pytest.mark.slow
 

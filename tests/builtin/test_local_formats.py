@@ -7,8 +7,8 @@ import gguf
 import numpy as np
 import pytest
 
-from turnkeeper.plugins.local.catalog import Refused, choose_gguf, choose_safetensors
-from turnkeeper.plugins.local.convert import Checkpoint
+from turnkeeper.builtin.local.catalog import UnusableModel, choose_gguf, choose_safetensors
+from turnkeeper.builtin.local.convert import Checkpoint
 
 PARTS = ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
 FILES = ["README.md", "mmproj-F16.gguf", "m-BF16.gguf", "m.f16.gguf", "m-Q4_K_M.gguf", *PARTS[::-1]]
@@ -66,12 +66,12 @@ def test_a_lone_file_needs_no_choice():
 
 
 def test_a_wrong_choice_lists_the_right_ones():
-    with pytest.raises(Refused, match="one of: BF16, Q4_K_M, Q8_0, f16"):
+    with pytest.raises(UnusableModel, match="one of: BF16, Q4_K_M, Q8_0, f16"):
         choose_gguf(FILES, "Q4")
 
 
 def test_pickled_weights_are_refused():
-    with pytest.raises(Refused, match="neither GGUF nor safetensors"):
+    with pytest.raises(UnusableModel, match="neither GGUF nor safetensors"):
         choose_safetensors(["config.json", "pytorch_model.bin"])
 
 
@@ -160,5 +160,5 @@ def test_granite_keeps_its_scales_its_width_and_its_way_to_split_text(tmp_path):
     ],
 )
 def test_what_would_convert_wrongly_is_refused(tmp_path, options, fault):
-    with pytest.raises(Refused, match=fault):
+    with pytest.raises(UnusableModel, match=fault):
         checkpoint(tmp_path, **options)

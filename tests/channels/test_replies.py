@@ -13,8 +13,8 @@ from turnkeeper.core.replies import (
     QUEUED,
     WORKING,
     Kind,
+    OwedReply,
     Remedy,
-    Reply,
     after_lost_receipt,
     reply_to_event,
     respelled,
@@ -26,14 +26,14 @@ QUOTA = {"code": "usage_limit_exceeded", "reason": "quota", "retry_at": "soon"}
 @pytest.mark.parametrize(
     ("type", "data", "reply"),
     [
-        ("received", {"queued": False}, Reply(Kind.PROGRESS, WORKING)),
-        ("received", {"queued": True}, Reply(Kind.PROGRESS, QUEUED)),
-        ("answered", {"adopted": False}, Reply(Kind.ANSWER, "text")),
-        ("answered", {"adopted": True}, Reply(Kind.ANSWER, f"**{RECOVERED}**\n\ntext")),
-        ("failed", {}, Reply(Kind.NOTICE, "text")),
-        ("rejected", {}, Reply(Kind.NOTICE, "text")),
-        ("expired", {}, Reply(Kind.NOTICE, "text")),
-        ("command", {}, Reply(Kind.INFO, "text")),
+        ("received", {"queued": False}, OwedReply(Kind.PROGRESS, WORKING)),
+        ("received", {"queued": True}, OwedReply(Kind.PROGRESS, QUEUED)),
+        ("answered", {"adopted": False}, OwedReply(Kind.ANSWER, "text")),
+        ("answered", {"adopted": True}, OwedReply(Kind.ANSWER, f"**{RECOVERED}**\n\ntext")),
+        ("failed", {}, OwedReply(Kind.NOTICE, "text")),
+        ("rejected", {}, OwedReply(Kind.NOTICE, "text")),
+        ("expired", {}, OwedReply(Kind.NOTICE, "text")),
+        ("command", {}, OwedReply(Kind.INFO, "text")),
         ("delta", {}, None),
         ("tool_call", {}, None),
     ],
@@ -58,7 +58,7 @@ def test_a_blank_answer_still_says_something():
 )
 def test_a_wait_is_told_at_its_start_and_its_end_but_not_at_each_attempt(attempts, data, told):
     reply = reply_to_event("waiting", "text", data, attempts=attempts)
-    assert reply == (Reply(Kind.NOTICE, "text") if told else None)
+    assert reply == (OwedReply(Kind.NOTICE, "text") if told else None)
 
 
 def in_a_chat(tool, arguments):

@@ -14,11 +14,11 @@ from tests.support.processes import until
 from tests.support.rig import Rig
 from tests.support.tenancy import Tenant
 from turnkeeper.core.limits import Limits
+from turnkeeper.embedded import Servers, embedded_servers
+from turnkeeper.embedded.ports import LOOPBACK, choose_port
 from turnkeeper.journal.database import open_journal
 from turnkeeper.journal.schema import migrate
 from turnkeeper.programs import Subprocess
-from turnkeeper.workers.embedded import Servers, embedded_servers
-from turnkeeper.workers.embedded.ports import LOOPBACK, choose_port
 
 TURNKEEPER = (sys.executable, "-m", "turnkeeper")
 ROLES = ("control,provider,readback", "provider,tools,delivery", "control,tools,delivery,readback")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from turnkeeper.cli import main
 from turnkeeper.plugin.registry import Registry
-from turnkeeper.workers.cli import main
 
 honest_tools = Registry.tools
 

@@ -11,7 +11,7 @@ from tests.chaos.observations import Work
 from tests.support import codex_model, models
 from tests.support.channels.slack import SlackStandIn
 from tests.support.codex import CodexProxy, CodexServer, make_home
-from turnkeeper.workers.embedded.ports import LOOPBACK, choose_port
+from turnkeeper.embedded.ports import LOOPBACK, choose_port
 
 TOOLS = """
     import asyncio, json, os

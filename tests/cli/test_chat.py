@@ -11,11 +11,11 @@ from tests.docs import ledger
 from tests.support.command_line import finish
 from tests.support.models import call, drop, hang, hold, http_error, say
 from tests.support.processes import all_end, descendants
+from turnkeeper.cli.agents import starter_agents
 from turnkeeper.core.limits import Limits
 from turnkeeper.journal.database import open_journal
 from turnkeeper.snapshots.build import build_snapshot
 from turnkeeper.snapshots.publish import Draft, publish
-from turnkeeper.workers.cli.agents import starter_agents
 
 pytestmark = pytest.mark.slow
 

@@ -1,10 +1,10 @@
 from tests.support.models import quota, say
 from tests.support.rig import source
+from turnkeeper.cli import piped
+from turnkeeper.cli.conversation import CliConversation
 from turnkeeper.core import notices
 from turnkeeper.journal import endings
 from turnkeeper.journal.conversation import lock
-from turnkeeper.workers.cli import piped
-from turnkeeper.workers.cli.link import Link
 
 
 async def test_a_retry_is_answered_though_news_of_the_model_came_before_it(
@@ -24,5 +24,5 @@ async def test_a_retry_is_answered_though_news_of_the_model_came_before_it(
 
     monkeypatch.setattr(piped, "_lines", lines)
 
-    assert await piped.chat_in_pipe(Link(rig.engine, source("alice"))) == 0
+    assert await piped.chat_in_pipe(CliConversation(rig.engine, source("alice"))) == 0
     assert capfd.readouterr().out == "Hello.\n"

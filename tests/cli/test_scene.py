@@ -3,9 +3,9 @@ import re
 import pytest
 from rich.console import Console, Group
 
+from turnkeeper.cli.paint import markdown, markdown_tail, paint
+from turnkeeper.cli.scene import Scene
 from turnkeeper.core.events import parse_event
-from turnkeeper.workers.cli.paint import markdown, markdown_tail, paint
-from turnkeeper.workers.cli.scene import Scene
 
 
 def painted(*parts):

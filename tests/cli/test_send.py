@@ -1,8 +1,8 @@
 from tests.support.rig import source
-from turnkeeper.activities.dispatch import Dispatch
+from turnkeeper.cli.send import send
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.inputs import NewMessage
-from turnkeeper.workers.cli.send import send
+from turnkeeper.engine.dispatch import Dispatch
 
 
 async def test_send_reports_no_failure_for_a_message_that_is_stored_and_will_run(
@@ -15,7 +15,7 @@ async def test_send_reports_no_failure_for_a_message_that_is_stored_and_will_run
         raise ServerUnavailable("Temporal is unavailable")
 
     monkeypatch.setattr(Dispatch, "announce", fail_once)
-    monkeypatch.setattr("turnkeeper.workers.cli.send.log_nowhere", lambda: None)
+    monkeypatch.setattr("turnkeeper.cli.send.log_nowhere", lambda: None)
     monkeypatch.chdir(external.folder)
     for name, value in external.environment.items():
         monkeypatch.setenv(name, value)

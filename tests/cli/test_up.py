@@ -10,7 +10,7 @@ import pytest
 from tests.support.command_line import finish
 from tests.support.models import hang, say
 from tests.support.processes import all_end, descendants
-from turnkeeper.workers.embedded.endpoints import read_endpoints
+from turnkeeper.embedded.endpoints import read_endpoints
 
 pytestmark = pytest.mark.slow
 

@@ -2,8 +2,8 @@ import pytest
 
 from tests.gateway.support import GUARDED_TOOL, TOKEN
 from turnkeeper import AsyncClient
-from turnkeeper.workers.embedded.endpoints import Endpoints, write_endpoints
-from turnkeeper.workers.gateway import serve_gateway
+from turnkeeper.embedded.endpoints import Endpoints, write_endpoints
+from turnkeeper.gateway import serve_gateway
 
 
 @pytest.fixture(autouse=True)

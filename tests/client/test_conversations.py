@@ -11,7 +11,7 @@ import turnkeeper as tk
 from tests.gateway.support import TOKEN
 from tests.support.models import call, drop, hang, http_error, quota, say
 from turnkeeper.client import asynchronous
-from turnkeeper.workers.gateway import serve_gateway
+from turnkeeper.gateway import serve_gateway
 
 MANUAL = Path(__file__).parents[2] / "docs/client.md"
 

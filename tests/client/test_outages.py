@@ -7,7 +7,7 @@ import pytest
 from tests.gateway.support import TOKEN
 from tests.support.models import hold, say
 from turnkeeper import AsyncClient, Unreachable
-from turnkeeper.workers.gateway import serve_gateway
+from turnkeeper.gateway import serve_gateway
 
 
 class Lossy(httpx.AsyncHTTPTransport):

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from turnkeeper.cli.agents import agent_with_model, configured_agents, parse_model
+from turnkeeper.config.file import load_config
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.workers.cli.agents import agent_with_model, configured_agents, parse_model
-from turnkeeper.workers.config import load_config
 
 SAMPLE = """[agents.default.plugins]
 agent-loop = {}

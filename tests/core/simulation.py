@@ -207,7 +207,7 @@ class Run:
     activity: Activity | None = None
 
     @property
-    def heard(self):
+    def last_signalled(self):
         return max([self.gate.seen, *(i.number for i in self.inbox if isinstance(i, Stored))])
 
     def advance(self, journal, activities):
@@ -232,7 +232,7 @@ class Run:
     def _catch_up(self, journal):
         inbox, self.inbox = self.inbox, []
         bare = [item for item in inbox if isinstance(item, BareCommand)]
-        gapless = all(self.gate.hear(i.number, i.queued) for i in inbox if isinstance(i, Stored))
+        gapless = all(self.gate.take_in(i.number, i.queued) for i in inbox if isinstance(i, Stored))
         if bare or self.stale or not gapless:
             for command in bare:
                 journal.command(command.verb, command.upto)

@@ -64,10 +64,10 @@ def test_adoption_reads_only_while_idle_and_never_starts_a_turn():
 
 def test_a_signal_is_taken_once_and_a_gap_or_a_command_needs_the_journal():
     gate = Gate()
-    assert gate.hear(1, A) and gate.hear(1, A)
-    assert not gate.hear(3, C)
-    assert not gate.hear(1, C)
-    assert not gate.hear(2, None)
+    assert gate.take_in(1, A) and gate.take_in(1, A)
+    assert not gate.take_in(3, C)
+    assert not gate.take_in(1, C)
+    assert not gate.take_in(2, None)
     assert gate == Gate(seen=1, queue=[A])
 
 

@@ -15,7 +15,7 @@ from turnkeeper.core.states import State
 from turnkeeper.core.waiting import expired
 
 QUICK = settings(max_examples=50, phases=[Phase.generate], report_multiple_bugs=False)
-may_run, hear, admit = Gate.may_run, Gate.hear, Gate.admit
+may_run, take_in, admit = Gate.may_run, Gate.take_in, Gate.admit
 
 
 def queue_before_active(gate):
@@ -36,7 +36,7 @@ def read_while_busy(gate, ticket):
 
 def overlook_gaps(gate, number, queued):
     gate.seen = max(gate.seen, number - 1)
-    return hear(gate, number, queued)
+    return take_in(gate, number, queued)
 
 
 def forget_the_waiting(gate, now):
@@ -90,7 +90,7 @@ FAULTS = {
     "out of turn": ("gate.Gate.first_in_line", property(last_in_first_out)),
     "a stopped message ran": ("gate.Gate.may_run", run_anything_when_idle),
     "read while busy": ("gate.Gate.may_read", read_while_busy),
-    "a message was skipped": ("gate.Gate.hear", overlook_gaps),
+    "a message was skipped": ("gate.Gate.take_in", overlook_gaps),
     "work is stuck": ("gate.Gate.next_turn", forget_the_waiting),
     "the queue overflowed": ("gate.Gate.admit", admit_without_limit),
     "the attempts have no end": ("recovery.next_attempt", retry_for_ever),

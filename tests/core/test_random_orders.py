@@ -70,7 +70,7 @@ class Conversation(RuleBasedStateMachine):
     @precondition(lambda self: self.run)
     @rule(verb=VERBS)
     def send_bare_signal(self, verb):
-        self.run.inbox.append(BareCommand(verb, self.run.heard, "id"))
+        self.run.inbox.append(BareCommand(verb, self.run.last_signalled, "id"))
 
     @precondition(lambda self: self.run)
     @rule()

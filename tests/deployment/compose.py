@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tests.support.command_line import finish
 from tests.support.processes import until
+from turnkeeper.embedded.ports import LOOPBACK, choose_port
 from turnkeeper.programs import Subprocess, clean_environment, install_program
-from turnkeeper.workers.embedded.ports import LOOPBACK, choose_port
 
 ROOT = Path(__file__).parents[2]
 SECRETS = {

@@ -15,14 +15,14 @@ from tests.gateway.support import ALICE, connect, post, settled
 from tests.support.models import call, hang, hold, say
 from tests.support.plugins import write_files
 from tests.support.servers import STOCK, own_temporal, postgres_programs, temporal_cli
+from turnkeeper.cli.agents import STARTER, configured_agents
+from turnkeeper.config.file import load_config
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.wire import Role
+from turnkeeper.embedded import embedded_servers
+from turnkeeper.embedded.temporal import DYNAMIC_CONFIG
 from turnkeeper.programs import clean_environment
 from turnkeeper.snapshots.publish import prove
-from turnkeeper.workers.cli.agents import STARTER, configured_agents
-from turnkeeper.workers.config import load_config
-from turnkeeper.workers.embedded import embedded_servers
-from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
 
 pytestmark = pytest.mark.slow
 
@@ -78,7 +78,7 @@ async def test_the_sample_agent_loads_and_its_model_is_one_that_no_maker_can_shu
 
 def test_no_hosted_models_name_is_offered_by_the_deployment_or_the_command_line():
     files = [ROOT / "docker-compose.yml", ROOT / "Dockerfile", *ROOT.glob("deploy/*/*.toml")]
-    files += ROOT.glob("workers/cli/*.py")
+    files += ROOT.glob("turnkeeper/cli/*.py")
     texts = {file.name: file.read_text() for file in files} | {"manual": text_of("deployment.md")}
 
     assert {"turnkeeper.toml", "app.py"} <= texts.keys()

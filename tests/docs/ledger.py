@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tests.docs.manual import Example
 from turnkeeper.core.events import DeltaEvent
 from turnkeeper.core.views import MessageView, PendingMessage, Status
-from turnkeeper.workers.gateway.problems import Problem
+from turnkeeper.gateway.problems import Problem
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,8 @@ RUN_ELSEWHERE = {
     Example("client.md", "AsyncClient"): _CLIENT,
     Example("client.md", "Launch it."): _CLIENT,
     Example("client.md", "ticket-7"): _CLIENT,
-    Example("browser.md", "EventSource"): "tests/console/test_console.py",
-    Example("models.md", "class Acme"): "tests/plugins/models/test_manual.py",
+    Example("browser.md", "EventSource"): "tests/gateway/console/test_console.py",
+    Example("models.md", "class Acme"): "tests/plugin/models/test_manual.py",
 }
 
 NOT_RUN = {
@@ -187,7 +187,7 @@ NOT_RUN = {
         Example("slack.md", "turnkeeper up"),
         Example("telegram.md", "turnkeeper up"),
     ],
-    "It starts or ends the reader's own Codex server. tests/codex has servers of its own": [
+    "It starts or ends the reader's own Codex server. tests/builtin/codex has servers of its own": [
         Example("codex.md", "server.pid"),
         Example("codex.md", "codex app-server"),
     ],

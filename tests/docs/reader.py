@@ -12,7 +12,7 @@ from subprocess import DEVNULL, STDOUT
 from tests.docs.ledger import Write
 from tests.support.command_line import require_program
 from tests.support.servers import postgres_programs
-from turnkeeper.workers.embedded.endpoints import read_endpoints
+from turnkeeper.embedded.endpoints import read_endpoints
 
 # A person would type a line into `chat`, and end a worker once it has said that it is ready.
 PERSON = """

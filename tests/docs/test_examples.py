@@ -12,13 +12,13 @@ from pydantic_ai.models.openai import OpenAIChatModel
 
 from tests.docs import ledger
 from tests.docs.manual import PAGES, ROOT, blocks, code_spans
+from turnkeeper.cli.app import app
+from turnkeeper.config.file import load_config
 from turnkeeper.plugin import Result, ToolCall
 from turnkeeper.snapshots.agent import Agent
 from turnkeeper.snapshots.build import build_snapshot
 from turnkeeper.snapshots.check import check_snapshot
 from turnkeeper.testing import Chat, ScriptedModel
-from turnkeeper.workers.cli.app import app
-from turnkeeper.workers.config import load_config
 
 LOOPS = {"agent-loop", "codex", "pydantic-ai"}
 REST_OF_AN_AGENT = {"agent-loop": {}, "openai": {"model": "m"}}

@@ -13,10 +13,10 @@ import pytest
 
 from tests.docs.manual import PAGES, ROOT, anchors, first_column, links, section, text_of
 from turnkeeper.channels.registry import CHANNELS, parse_binding
+from turnkeeper.cli.app import app
+from turnkeeper.config.environment import Settings
 from turnkeeper.core.limits import Limits
 from turnkeeper.snapshots.build import built_in_plugins
-from turnkeeper.workers.cli.app import app
-from turnkeeper.workers.settings import Settings
 
 
 def test_every_relative_link_and_anchor_resolves():
@@ -82,7 +82,7 @@ def test_the_table_of_built_in_plugins_is_whole():
 )
 def test_a_plugins_table_has_exactly_its_settings(model, page, heading):
     module, _, name = model.rpartition(".")
-    settings = getattr(importlib.import_module(f"turnkeeper.plugins.{module}"), name)
+    settings = getattr(importlib.import_module(f"turnkeeper.builtin.{module}"), name)
     assert first_column(section(page, heading)) - {"files"} == settings.model_fields.keys()
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from turnkeeper.workers.embedded.endpoints import Endpoints, read_endpoints, write_endpoints
+from turnkeeper.embedded.endpoints import Endpoints, read_endpoints, write_endpoints
 
 ENDPOINTS = Endpoints("127.0.0.1:7233", "postgresql://u:secret@h/d", gateway="http://h")
 
@@ -35,6 +35,6 @@ def test_missing_or_damaged_endpoints_count_as_none(tmp_path, content):
 
 
 def test_reading_endpoints_imports_no_server_library():
-    script = "import sys, turnkeeper.workers.embedded.endpoints; print(*sys.modules)"
+    script = "import sys, turnkeeper.embedded.endpoints; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"temporalio", "rattler", "asyncpg", "filelock", "pydantic"} & set(loaded)

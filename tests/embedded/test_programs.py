@@ -8,8 +8,8 @@ import pytest
 import rattler
 
 from tests.support.processes import all_end, descendants, python_running, until
+from turnkeeper.embedded.identity import identify
 from turnkeeper.programs import ProgramError, Subprocess, clean_environment, install_program
-from turnkeeper.workers.embedded.identity import identify
 
 
 @pytest.fixture

@@ -16,18 +16,18 @@ from temporalio.client import Client
 
 from tests.support.processes import all_end, descendants, python_running, until
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.embedded import embedded_servers
+from turnkeeper.embedded.endpoints import read_endpoints, write_endpoints
+from turnkeeper.embedded.identity import identify, is_running
+from turnkeeper.embedded.temporal import Temporal
 from turnkeeper.programs import Subprocess, cache_dir, clean_environment
-from turnkeeper.workers.embedded import embedded_servers
-from turnkeeper.workers.embedded.endpoints import read_endpoints, write_endpoints
-from turnkeeper.workers.embedded.identity import identify, is_running
-from turnkeeper.workers.embedded.temporal import Temporal
 
 pytestmark = pytest.mark.slow
 
 OWNER = """
 import asyncio, pathlib, sys
-from turnkeeper.workers.embedded import embedded_servers
-from turnkeeper.workers.embedded.endpoints import write_endpoints
+from turnkeeper.embedded import embedded_servers
+from turnkeeper.embedded.endpoints import write_endpoints
 
 async def main(home):
     async with embedded_servers(home, free_ports=True) as servers:

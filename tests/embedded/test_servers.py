@@ -15,8 +15,8 @@ from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSear
 
 from tests.support.processes import all_end, descendants, until
 from turnkeeper.core.wire import ATTRIBUTES
-from turnkeeper.workers.embedded import HomeInUse, embedded_servers
-from turnkeeper.workers.embedded.identity import identify
+from turnkeeper.embedded import HomeInUse, embedded_servers
+from turnkeeper.embedded.identity import identify
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

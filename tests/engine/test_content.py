@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.activities.tools.support import Bench
 from tests.support.models import call, finish, http_error, say
-from tests.tools.support import Bench
 from turnkeeper.journal import transcript
 from turnkeeper.journal.pruning import prune_tokens
 from turnkeeper.plugin import Attachment

@@ -13,7 +13,7 @@ import pytest
 from httpx_sse import aconnect_sse
 
 from turnkeeper.core.events import event_schemas
-from turnkeeper.workers.gateway import serve_gateway
+from turnkeeper.gateway import serve_gateway
 
 TOKEN = "a-token-for-tests"
 ALICE = "/v1/conversations/alice"

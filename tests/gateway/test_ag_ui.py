@@ -12,14 +12,14 @@ import ag_ui.core as ag
 import pytest
 from filelock import FileLock
 
+from tests.activities.tools.support import Bench
 from tests.gateway.support import ALICE, gateway, needs, problem
 from tests.support.models import call, drop, hang, hold, http_error, quota, say
 from tests.support.processes import until
-from tests.tools.support import Bench
 from turnkeeper.core.events import parse_event
+from turnkeeper.gateway.ag_ui.translation import Translation
 from turnkeeper.journal.hints import EVENTS
 from turnkeeper.programs import cache_dir, clean_environment
-from turnkeeper.workers.gateway.ag_ui.translation import Translation
 
 CLIENT = "1.0.5"
 NPM_SETTING = re.compile(r"npm_config_|node_extra_ca_certs$|(https?|no)_proxy$", re.IGNORECASE)

@@ -2,8 +2,8 @@ import json
 
 from tests.gateway.support import ALICE, TOKEN, post, problem, unfinished_post
 from turnkeeper.core.inputs import MAX_TEXT_BYTES
+from turnkeeper.gateway.guard import MAX_BODY_BYTES
 from turnkeeper.journal import reads
-from turnkeeper.workers.gateway.guard import MAX_BODY_BYTES
 
 AUTHORIZED = f"Authorization: Bearer {TOKEN}"
 INVALID, MALFORMED = (422, "invalid_input"), (400, "malformed_json")

@@ -3,7 +3,7 @@ from tests.support.models import hang, say
 from tests.support.processes import until
 from tests.support.rig import shown_text
 from turnkeeper.core.events import LoggedEvent, parse_event
-from turnkeeper.workers.gateway import streams
+from turnkeeper.gateway import streams
 
 
 async def test_a_stream_gives_every_event_once_from_wherever_it_starts(api, model):

@@ -21,9 +21,9 @@ from tests.gateway.support import (
 )
 from tests.support.models import call
 from turnkeeper.core.states import State
+from turnkeeper.gateway import access
+from turnkeeper.gateway.problems import CODES
 from turnkeeper.programs import clean_environment
-from turnkeeper.workers.gateway import access
-from turnkeeper.workers.gateway.problems import CODES
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/http.md").read_text()

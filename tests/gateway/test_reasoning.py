@@ -8,7 +8,7 @@ import ag_ui.core as ag
 from tests.gateway.support import DRAWING_AGENT, TOKEN, gateway, read_until, subscribe
 from turnkeeper import AsyncClient
 from turnkeeper.core.events import parse_event
-from turnkeeper.workers.gateway.ag_ui.translation import Translation
+from turnkeeper.gateway.ag_ui.translation import Translation
 
 RUN = {
     "threadId": "alice",

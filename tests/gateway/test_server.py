@@ -7,7 +7,7 @@ import pytest
 from tests.gateway.support import ALICE, TOKEN, connect, post, subscribe, unfinished_post
 from tests.support.processes import until
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.workers.gateway import bind, serve_gateway
+from turnkeeper.gateway import bind, serve_gateway
 
 
 def test_a_busy_port_is_one_line():

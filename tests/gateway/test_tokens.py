@@ -16,7 +16,7 @@ from tests.gateway.support import (
 )
 from tests.support.models import call, say
 from tests.support.processes import until
-from turnkeeper.workers.gateway import serve_gateway, sign_in_link
+from turnkeeper.gateway import serve_gateway, sign_in_link
 
 BOB = "/v1/conversations/bob"
 FORBIDDEN, UNAUTHORIZED = (403, "forbidden"), (401, "unauthorized")

@@ -29,7 +29,7 @@ def findings(code, file="plugin.py"):
         "import turnkeeper",
         "import os, turnkeeper.journal.database as db",
         "import turnkeeper.plugin.registry",
-        "import turnkeeper.plugins.openai",
+        "import turnkeeper.builtin.openai",
         "import turnkeeper.plugin; turnkeeper.core.text.clean('')",
         "import turnkeeper.plugin as api; api.registry.Registry",
         "import turnkeeper.testing",
@@ -186,7 +186,7 @@ def test_the_public_names_change_only_on_purpose():
     }
     assert set(turnkeeper.plugin.models.__all__) >= {
         *("ChatCompletions", "ChatSettings", "HttpModel", "Json", "Key", "ModelId"),
-        *("ModelSettings", "PartialCall", "Quirk", "Refusal", "Reply"),
+        *("ModelSettings", "PartialCall", "Quirk", "Refusal", "ModelReply"),
         *("acceptable_tools", "data_url", "portable", "said", "user_parts"),
     }
 

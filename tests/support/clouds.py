@@ -4,7 +4,7 @@ Each plays the replies in its `script`, one for each request, and refuses what t
 
 A comment gives each rule's source: a document, an issue on GitHub, or "quoted" for an error whose
 wording is in the logs, notes or tests of public repositories. Messages are shortened. The canned
-errors follow tests/plugins/models/error_bodies.py. The streams' framing is checked only by the
+errors follow tests/plugin/models/error_bodies.py. The streams' framing is checked only by the
 makers' clients reading it.
 """
 

@@ -19,8 +19,8 @@ import pytest
 import tomli_w
 
 from tests.support.processes import until
+from turnkeeper.embedded.endpoints import read_endpoints
 from turnkeeper.programs import cache_dir, clean_environment
-from turnkeeper.workers.embedded.endpoints import read_endpoints
 
 TURNKEEPER = str(Path(sys.executable).with_name("turnkeeper"))
 

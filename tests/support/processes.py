@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from turnkeeper.workers.embedded.identity import identify, is_running
+from turnkeeper.embedded.identity import identify, is_running
 
 
 async def until(condition, timeout=60):

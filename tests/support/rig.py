@@ -22,13 +22,13 @@ from turnkeeper.core.errors import NotFound
 from turnkeeper.core.inputs import Command, NewMessage, Source, Verb
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.wire import Role
+from turnkeeper.engine import connect_temporal, open_engine
+from turnkeeper.gateway.inbound import serve_bindings
 from turnkeeper.journal import reads
 from turnkeeper.journal.database import open_journal
 from turnkeeper.programs import cache_dir, clean_environment
 from turnkeeper.snapshots.build import build_snapshot
 from turnkeeper.snapshots.publish import Draft, publish
-from turnkeeper.workers.engine import connect_temporal, open_engine
-from turnkeeper.workers.inbound import serve_bindings
 from turnkeeper.workers.worker import run_workers
 
 TURNKEEPER = str(Path(sys.executable).with_name("turnkeeper"))

@@ -8,11 +8,11 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from tests.support.processes import until
 from tests.support.tenancy import AT_ONCE
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.embedded import postgres, temporal
+from turnkeeper.embedded.endpoints import Endpoints
+from turnkeeper.embedded.ports import LOOPBACK, choose_port
+from turnkeeper.engine import connect_temporal
 from turnkeeper.programs import Subprocess, clean_environment, install_program
-from turnkeeper.workers.embedded import postgres, temporal
-from turnkeeper.workers.embedded.endpoints import Endpoints
-from turnkeeper.workers.embedded.ports import LOOPBACK, choose_port
-from turnkeeper.workers.engine import connect_temporal
 
 TEMPORAL_IMAGE = "temporalio/temporal:1.7.2"
 POSTGRES_IMAGE = f"postgres:{postgres.MAJOR}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.support.tenancy import AT_ONCE, make_template
-from turnkeeper.workers.embedded import embedded_servers, postgres, temporal
+from turnkeeper.embedded import embedded_servers, postgres, temporal
 
 # Temporal keeps about 6,000 metric series for each namespace that it has ever served, and walks
 # them all every second. Past this many, new servers cost less than keeping the old ones.

@@ -11,9 +11,9 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.service import RPCError
 
 from turnkeeper.core.limits import Limits
+from turnkeeper.engine import connect_temporal
 from turnkeeper.journal.database import open_journal
 from turnkeeper.journal.schema import migrate
-from turnkeeper.workers.engine import connect_temporal
 
 AT_ONCE = {"system.forceSearchAttributesCacheRefreshOnRead": True}
 """Without this setting, a test would wait a second for its new namespace's search attributes."""

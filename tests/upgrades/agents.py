@@ -10,7 +10,7 @@ import sys
 from contextlib import asynccontextmanager, closing, suppress
 from unittest.mock import patch
 
-from tests.plugins.mcp_plugin import server as mcp_server
+from tests.builtin.mcp_plugin import server as mcp_server
 
 URL = "http://model.invalid"
 

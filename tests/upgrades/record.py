@@ -21,8 +21,8 @@ from tests.support.tenancy import AT_ONCE, make_template, tenancy
 from tests.upgrades.journal import check_agents, record_journal
 from tests.upgrades.releases import RELEASED, Release
 from tests.upgrades.scenarios import SCENARIOS
-from turnkeeper.workers.embedded import embedded_servers
-from turnkeeper.workers.embedded.temporal import DYNAMIC_CONFIG
+from turnkeeper.embedded import embedded_servers
+from turnkeeper.embedded.temporal import DYNAMIC_CONFIG
 
 # So that a scenario can outgrow a run with a few signals.
 SETTINGS = DYNAMIC_CONFIG | AT_ONCE | {"limit.historyCount.suggestContinueAsNew": 120}

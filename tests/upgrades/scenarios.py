@@ -11,13 +11,13 @@ from unittest.mock import patch
 
 from temporalio.client import WorkflowExecutionStatus
 
+from tests.activities.tools.support import Bench
 from tests.support.channels.chat import ALL_BUT_DELIVERY, Chat
 from tests.support.channels.native import NativeAgent
 from tests.support.channels.telegram import TelegramStandIn
 from tests.support.models import call, hang, hold, http_error, overloaded, quota, say
 from tests.support.processes import until
 from tests.support.rig import source
-from tests.tools.support import Bench
 from turnkeeper.core.inputs import IfBusy, NewMessage
 from turnkeeper.journal.admission import store_message
 

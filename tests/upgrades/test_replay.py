@@ -10,7 +10,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from tests.upgrades.planted import IgnoresRenew, PausesBeforeAnswering
 from tests.upgrades.releases import RELEASES
 from tests.upgrades.scenarios import SCENARIOS
-from turnkeeper.workers.engine import connect_temporal
+from turnkeeper.engine import connect_temporal
 from turnkeeper.workers.worker import WORKFLOWS
 
 # Workers import the workflows once, for speed. Here, a call that is not deterministic raises.

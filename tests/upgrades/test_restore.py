@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from tests.activities.tools.support import Bench
 from tests.support.models import call, hang, quota, say
 from tests.support.rig import Rig
 from tests.support.servers import postgres_programs
 from tests.support.tenancy import tenancy
-from tests.tools.support import Bench
 from turnkeeper.programs import clean_environment
 
 LIMITS = {"sweep_interval": 1, "quota_backoff": [3600]}

@@ -15,8 +15,8 @@ from tests.gateway.support import ALICE, TOKEN, connect, post, settled
 from tests.support.models import call, hang, hold, quota, say
 from tests.support.processes import until
 from turnkeeper.core.wire import Role
+from turnkeeper.gateway import bind
 from turnkeeper.workers import monitor
-from turnkeeper.workers.gateway import bind
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from turnkeeper.cli.output import tell
 from turnkeeper.core.errors import TurnkeeperError
-from turnkeeper.workers.cli.output import tell
 
 USAGE = 2
 
@@ -34,7 +34,7 @@ def main() -> NoReturn:
 def _dispatch() -> int:
     from cyclopts import CycloptsError
 
-    from turnkeeper.workers.cli.app import app
+    from turnkeeper.cli.app import app
 
     try:
         status: int | None = app(exit_on_error=False, print_error=False)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from turnkeeper.config.file import Config
 from turnkeeper.core.errors import ConfigError, TurnkeeperError, UnfitSnapshot
 from turnkeeper.core.inputs import DEFAULT_AGENT
 from turnkeeper.core.settings import suggest
@@ -18,7 +19,6 @@ from turnkeeper.snapshots.build import build_snapshot, built_in_plugins
 from turnkeeper.snapshots.library import Library
 from turnkeeper.snapshots.publish import Draft, prove
 from turnkeeper.snapshots.store import fetch_snapshot
-from turnkeeper.workers.config import Config
 
 LOOP = "agent-loop"
 LOOPS = (LOOP, "codex")

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from cyclopts import App, Group, Parameter, validators
 
-from turnkeeper.core.inputs import API_BINDING, Command, IfBusy, NewMessage, Verb
-from turnkeeper.workers.cli.options import (
+from turnkeeper.cli.options import (
     HERE,
     Count,
     Host,
@@ -16,8 +15,9 @@ from turnkeeper.workers.cli.options import (
     Port,
     Where,
 )
-from turnkeeper.workers.cli.plugin_app import plugin
-from turnkeeper.workers.cli.process import run
+from turnkeeper.cli.plugin_app import plugin
+from turnkeeper.cli.process import run
+from turnkeeper.core.inputs import API_BINDING, Command, IfBusy, NewMessage, Verb
 
 DEFAULT_PORT = 8420
 LOOPBACK = "127.0.0.1"
@@ -59,10 +59,10 @@ def chat(
     agent
         The agent to talk to.
     """
-    from turnkeeper.workers.cli.agents import parse_model
+    from turnkeeper.cli.agents import parse_model
 
     source, table = where.source, parse_model(model, base_url, api_key_env)
-    from turnkeeper.workers.cli.chat import chat
+    from turnkeeper.cli.chat import chat
 
     return run(chat(source, table, agent, host))
 
@@ -77,7 +77,7 @@ def up(
     no_workers: Annotated[bool, Parameter(help="Run no workers.", show_default=False)] = False,
 ) -> int:
     """Run the servers, the HTTP API and the workers, in the foreground."""
-    from turnkeeper.workers.cli import serve
+    from turnkeeper.cli import serve
 
     return run(serve.up(port, listen, monitor_port, host, workers=not no_workers), service=True)
 
@@ -105,7 +105,7 @@ def worker(
     drain
         Seconds that running work gets after SIGTERM, before it is handed to other workers.
     """
-    from turnkeeper.workers.cli import serve
+    from turnkeeper.cli import serve
 
     serving = serve.worker(roles, host, listen, monitor_port, slots=slots, drain=drain)
     return run(serving, service=True, drain=drain)
@@ -116,7 +116,7 @@ def gateway(
     *, port: Port = DEFAULT_PORT, listen: Listen = LOOPBACK, monitor_port: MonitorPort = None
 ) -> int:
     """Run the HTTP API, the console and the channels' inbound side."""
-    from turnkeeper.workers.cli import serve
+    from turnkeeper.cli import serve
 
     return run(serve.gateway(port, listen, monitor_port), service=True)
 
@@ -147,8 +147,8 @@ def send(
     no_wait
         Print the message's id once it is stored, and do not wait.
     """
-    from turnkeeper.workers.cli.link import new_id
-    from turnkeeper.workers.cli.send import read_text, send
+    from turnkeeper.cli.conversation import new_id
+    from turnkeeper.cli.send import read_text, send
 
     message = NewMessage(new_id() if id is None else id, read_text(text), sender, agent, if_busy)
     return run(send(where.source, message, wait=not no_wait, json=json))
@@ -163,8 +163,8 @@ def _command(
     *,
     allow: bool = False,
 ) -> int:
-    from turnkeeper.workers.cli import operations
-    from turnkeeper.workers.cli.link import new_id
+    from turnkeeper.cli import operations
+    from turnkeeper.cli.conversation import new_id
 
     command = Command(verb, new_id() if id is None else id, approval=approval, allow=allow)
     return run(operations.command(where.source, command, json=json))
@@ -219,7 +219,7 @@ def approve(
 @app.command(group=TALKING)
 def status(*, where: Where = HERE, json: Json = False) -> int:
     """Show what runs, is queued or waits."""
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.status(where.source, json=json))
 
@@ -232,7 +232,7 @@ def history(
     json: Json = False,
 ) -> int:
     """Print the messages and their answers."""
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.history(where.source, last, json=json))
 
@@ -245,7 +245,7 @@ def list_conversations(
     json: Json = False,
 ) -> int:
     """List the conversations, the most recently used first."""
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.conversations(binding, limit, json=json))
 
@@ -253,7 +253,7 @@ def list_conversations(
 @app.command(group=OPERATING)
 def health(*, json: Json = False) -> int:
     """Count the pending messages, in all and by binding."""
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.health(json=json))
 
@@ -273,7 +273,7 @@ def usage(
     until
         Up to this date or time, which is left out.
     """
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.usage(by, since, until, json=json))
 
@@ -289,7 +289,7 @@ def publish(
     discard_updates
         Drop the plugins that agents have installed themselves.
     """
-    from turnkeeper.workers.cli import plugins
+    from turnkeeper.cli import plugins
 
     return run(plugins.publish(discard_updates=discard_updates, json=json))
 
@@ -297,7 +297,7 @@ def publish(
 @app.command(group=OPERATING)
 def migrate(*, json: Json = False) -> int:
     """Bring the database's schema up to date."""
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.migrate(json=json))
 
@@ -305,7 +305,7 @@ def migrate(*, json: Json = False) -> int:
 @app.command(group=OPERATING)
 def renew(*, json: Json = False) -> int:
     """Move every idle conversation to a new run, on the code that the workers have now."""
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.renew(json=json))
 
@@ -313,7 +313,7 @@ def renew(*, json: Json = False) -> int:
 @app.command(group=OPERATING)
 def doctor(*, json: Json = False) -> int:
     """Say what is wrong with this set-up and how to mend it. Exits 1 on a fault."""
-    from turnkeeper.workers.cli.doctor import doctor
+    from turnkeeper.cli.doctor import doctor
 
     return run(doctor(json=json))
 
@@ -337,7 +337,7 @@ def delete(
     binding
         The binding that they belong to.
     """
-    from turnkeeper.workers.cli import operations
+    from turnkeeper.cli import operations
 
     return run(operations.delete(binding, conversation, sender, json=json))
 

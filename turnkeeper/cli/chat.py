@@ -6,26 +6,26 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from turnkeeper.cli import agents
+from turnkeeper.cli.conversation import CliConversation
+from turnkeeper.cli.deployment import start_or_join
+from turnkeeper.cli.logs import log_to_file
+from turnkeeper.cli.output import tell
+from turnkeeper.cli.piped import chat_in_pipe
+from turnkeeper.cli.plugins import publish_at_start
+from turnkeeper.config.environment import load_settings
+from turnkeeper.config.file import check_plain_name, load_config
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import DEFAULT_AGENT, Command, Source, Verb
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.wire import Role
+from turnkeeper.embedded.endpoints import write_endpoints
+from turnkeeper.engine import Engine
 from turnkeeper.journal.agents import PublishedAgent, published_agents
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.reads import read_status
 from turnkeeper.snapshots.publish import Draft
-from turnkeeper.workers.cli import agents
-from turnkeeper.workers.cli.link import Link
-from turnkeeper.workers.cli.logs import log_to_file
-from turnkeeper.workers.cli.output import tell
-from turnkeeper.workers.cli.piped import chat_in_pipe
-from turnkeeper.workers.cli.plugins import publish_at_start
-from turnkeeper.workers.config import check_plain_name, load_config
-from turnkeeper.workers.connect import start_or_join
-from turnkeeper.workers.embedded.endpoints import write_endpoints
-from turnkeeper.workers.engine import Engine
 from turnkeeper.workers.queues import describe_queues
-from turnkeeper.workers.settings import load_settings
 from turnkeeper.workers.worker import run_workers
 
 STARTER = (
@@ -59,21 +59,23 @@ async def chat(
 
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        site = await enter(start_or_join(settings, lambda: tell("Waiting for the home's servers…")))
-        engine = await enter(site.engine(config.limits, upgrade=True))
-        own_database = site.ours and not settings.database_url
+        deployment = await enter(
+            start_or_join(settings, lambda: tell("Waiting for the home's servers…"))
+        )
+        engine = await enter(deployment.engine(config.limits, upgrade=True))
+        own_database = deployment.ours and not settings.database_url
         name = await _publish(engine.journal, wish, own_database=own_database)
         serving = await _settle_session(engine, source, name, insist=bool(model or agent))
-        await _see_to_workers(stack, engine, serving, host, alone=site.ours and own_database)
-        if site.ours and site.embedded:
-            write_endpoints(settings.home, site.embedded)
+        await _see_to_workers(stack, engine, serving, host, alone=deployment.ours and own_database)
+        if deployment.ours and deployment.embedded:
+            write_endpoints(settings.home, deployment.embedded)
 
-        link = Link(engine, source, name)
+        chatting = CliConversation(engine, source, name)
         if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
-            return await chat_in_pipe(link)
-        from turnkeeper.workers.cli.terminal import chat_in_terminal
+            return await chat_in_pipe(chatting)
+        from turnkeeper.cli.terminal import chat_in_terminal
 
-        await chat_in_terminal(link, settings.home / "history")
+        await chat_in_terminal(chatting, settings.home / "history")
         return 0
 
 

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TypeVar
 
+from turnkeeper.cli.output import tell
 from turnkeeper.core import notices
 from turnkeeper.core.chat import ChatCommand, help_text
 from turnkeeper.core.errors import ServerUnavailable
@@ -14,9 +15,8 @@ from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Command, NewMessage, Source, Verb
 from turnkeeper.core.states import State
 from turnkeeper.core.views import CommandView, Status, Transcript
+from turnkeeper.engine import Engine
 from turnkeeper.journal.reads import read_messages, read_status
-from turnkeeper.workers.cli.output import tell
-from turnkeeper.workers.engine import Engine
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def new_id() -> str:
 
 
 @dataclass
-class Link:
+class CliConversation:
     """Every call is tried until it gets through. An input keeps its id, so it counts once."""
 
     engine: Engine

@@ -7,20 +7,20 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from turnkeeper.config.environment import Settings
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.limits import Limits
+from turnkeeper.embedded import HomeInUse, embedded_servers
+from turnkeeper.embedded.endpoints import Endpoints, read_endpoints
 from turnkeeper.journal.database import Journal, open_journal
 from turnkeeper.journal.schema import check_schema, migrate
-from turnkeeper.workers.embedded import HomeInUse, embedded_servers
-from turnkeeper.workers.embedded.endpoints import Endpoints, read_endpoints
-from turnkeeper.workers.settings import Settings
 
 if TYPE_CHECKING:
-    from turnkeeper.workers.engine import Engine
+    from turnkeeper.engine import Engine
 
 
 @dataclass(frozen=True)
-class Site:
+class Deployment:
     """A set of servers: those that the environment names, and for the rest the `embedded` ones."""
 
     settings: Settings
@@ -29,7 +29,7 @@ class Site:
     """Whether the embedded servers end with this process."""
 
     @classmethod
-    def find(cls, settings: Settings) -> "Site":
+    def find(cls, settings: Settings) -> "Deployment":
         """The servers as they are now. One that is not up is an error once it is needed."""
         return cls(settings, read_endpoints(settings.home))
 
@@ -75,7 +75,7 @@ class Site:
     async def engine(self, limits: Limits, *, upgrade: bool = False) -> AsyncIterator["Engine"]:
         async with self.journal(limits, upgrade=upgrade) as journal:
             # Commands that only read would spend half their time on importing Temporal's SDK.
-            from turnkeeper.workers.engine import connect_temporal, open_engine
+            from turnkeeper.engine import connect_temporal, open_engine
 
             client = await connect_temporal(self.temporal_address)
             prefix = self.settings.task_queue_prefix
@@ -104,20 +104,22 @@ async def start_servers(
 
 
 @asynccontextmanager
-async def start_or_join(settings: Settings, on_wait: Callable[[], None]) -> AsyncIterator[Site]:
+async def start_or_join(
+    settings: Settings, on_wait: Callable[[], None]
+) -> AsyncIterator[Deployment]:
     """The servers that are up, or else our own. A process that is starting them is waited for."""
     async with AsyncExitStack() as stack:
-        site = Site(settings)
+        deployment = Deployment(settings)
         for attempt in itertools.count():
             if settings.external_temporal and settings.database_url:
                 break
-            if (site := Site.find(settings)).embedded:
+            if (deployment := Deployment.find(settings)).embedded:
                 break
             with suppress(HomeInUse):
                 embedded = await stack.enter_async_context(start_servers(settings))
-                site = Site(settings, embedded, ours=True)
+                deployment = Deployment(settings, embedded, ours=True)
                 break
             if attempt == 0:
                 on_wait()
             await asyncio.sleep(0.2)
-        yield site
+        yield deployment

@@ -8,25 +8,25 @@ from typing import Literal
 from asyncpg import PostgresError
 from temporalio.service import RPCError
 
-from turnkeeper.activities.dispatch import Dispatch, missing_search_attributes
 from turnkeeper.channels.registry import open_channels
+from turnkeeper.cli.agents import configured_agents
+from turnkeeper.cli.deployment import Deployment
+from turnkeeper.cli.logs import log_nowhere
+from turnkeeper.cli.output import show, show_json
+from turnkeeper.config.environment import load_settings
+from turnkeeper.config.file import Config, load_config
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Role
+from turnkeeper.engine import connect_temporal
+from turnkeeper.engine.dispatch import Dispatch, missing_search_attributes
 from turnkeeper.journal import reads
 from turnkeeper.journal.agents import published_agents
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.schema import migrations
 from turnkeeper.snapshots.publish import Draft, prove
 from turnkeeper.snapshots.store import fetch_snapshot
-from turnkeeper.workers.cli.agents import configured_agents
-from turnkeeper.workers.cli.logs import log_nowhere
-from turnkeeper.workers.cli.output import show, show_json
-from turnkeeper.workers.config import Config, load_config
-from turnkeeper.workers.connect import Site
-from turnkeeper.workers.engine import connect_temporal
 from turnkeeper.workers.queues import describe_queues
-from turnkeeper.workers.settings import load_settings
 
 Verdict = Literal["ok", "warning", "fault"]
 _STALE = 3_600
@@ -61,7 +61,7 @@ async def doctor(*, json: bool) -> int:
     log_nowhere()
     notes = _Notes()
     with notes.checking("variables"):
-        await _examine(Site.find(load_settings()), notes)
+        await _examine(Deployment.find(load_settings()), notes)
     if json:
         show_json(notes.findings)
     else:
@@ -69,10 +69,10 @@ async def doctor(*, json: bool) -> int:
     return int(any(finding.verdict == "fault" for finding in notes.findings))
 
 
-async def _examine(site: Site, notes: _Notes) -> None:
+async def _examine(deployment: Deployment, notes: _Notes) -> None:
     config, drafts = Config(), {}
     with notes.checking("configuration"):
-        config = load_config(site.settings.config)
+        config = load_config(deployment.settings.config)
         drafts = await configured_agents(config)
         notes.add("configuration", "ok", f"Agents: {', '.join(drafts) or 'none'}.")
     await _check_bindings(config, notes)
@@ -80,14 +80,14 @@ async def _examine(site: Site, notes: _Notes) -> None:
     async with AsyncExitStack() as stack:
         journal = None
         with notes.checking("Postgres"):
-            journal = await stack.enter_async_context(site.journal(config.limits))
+            journal = await stack.enter_async_context(deployment.journal(config.limits))
             await _check_journal(journal, notes)
             await _check_agents(journal, drafts, notes)
         with notes.checking("Temporal"):
-            client = await connect_temporal(site.temporal_address)
+            client = await connect_temporal(deployment.temporal_address)
             notes.add("Temporal", "ok", f'Namespace "{client.namespace}".')
             if journal:
-                dispatch = Dispatch(client, journal, site.settings.task_queue_prefix, False)
+                dispatch = Dispatch(client, journal, deployment.settings.task_queue_prefix, False)
                 async for finding in _check_workers(dispatch, config):
                     notes.findings.append(finding)
 

@@ -13,11 +13,11 @@ from opentelemetry import trace
 from temporalio import activity
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
+from turnkeeper.cli.output import printable
+from turnkeeper.config.environment import Settings
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.embedded.home import explained
 from turnkeeper.plugin import StepError
-from turnkeeper.workers.cli.output import printable
-from turnkeeper.workers.embedded.home import explained
-from turnkeeper.workers.settings import Settings
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|KEY", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@:]*:[^/\s]+(?=@)|(?<=[?&]password=)[^&\s]+")

@@ -4,6 +4,10 @@ from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from turnkeeper.cli.deployment import Deployment
+from turnkeeper.cli.output import show, show_json, show_table, tell
+from turnkeeper.config.environment import load_settings
+from turnkeeper.config.file import check_plain_name
 from turnkeeper.core import notices
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import Command, Source
@@ -14,25 +18,21 @@ from turnkeeper.core.views import MessageView, Pending
 from turnkeeper.journal import reads, schema, sweep
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.usage import read_usage
-from turnkeeper.workers.cli.output import show, show_json, show_table, tell
-from turnkeeper.workers.config import check_plain_name
-from turnkeeper.workers.connect import Site
-from turnkeeper.workers.settings import load_settings
 
 if TYPE_CHECKING:
-    from turnkeeper.workers.engine import Engine
+    from turnkeeper.engine import Engine
 
 
 def _journal() -> AbstractAsyncContextManager[Journal]:
-    return Site.find(load_settings()).journal(Limits())
+    return Deployment.find(load_settings()).journal(Limits())
 
 
 def _engine() -> AbstractAsyncContextManager["Engine"]:
-    from turnkeeper.workers.cli.logs import log_nowhere
+    from turnkeeper.cli.logs import log_nowhere
 
     log_nowhere()
     # No limit bears on a command, so a slip in the configuration cannot hold up a stop.
-    return Site.find(load_settings()).engine(Limits())
+    return Deployment.find(load_settings()).engine(Limits())
 
 
 async def command(source: Source, command: Command, *, json: bool) -> None:
@@ -158,7 +158,7 @@ def _tokens(label: str, used: Usage) -> tuple[str, ...]:
 
 
 async def migrate(*, json: bool) -> None:
-    async with Site.find(load_settings()).unchecked_journal(Limits()) as journal:
+    async with Deployment.find(load_settings()).unchecked_journal(Limits()) as journal:
         applied = await schema.migrate(journal)
     version = max(schema.migrations())
     if json:

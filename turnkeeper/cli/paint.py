@@ -7,7 +7,7 @@ from rich.markdown import Markdown
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from turnkeeper.workers.cli.output import printable
+from turnkeeper.cli.output import printable
 
 # With HTML on, rich would drop the <String> of List<String>.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from contextlib import aclosing, suppress
 from typing import BinaryIO
 
+from turnkeeper.cli.conversation import ENDINGS, CliConversation
+from turnkeeper.cli.output import show, tell
 from turnkeeper.core.chat import parse_command
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import (
@@ -19,8 +21,6 @@ from turnkeeper.core.events import (
 )
 from turnkeeper.core.inputs import MAX_TEXT_BYTES, Verb
 from turnkeeper.core.states import State
-from turnkeeper.workers.cli.link import ENDINGS, Link
-from turnkeeper.workers.cli.output import show, tell
 
 STOPPED = "This message was stopped."
 _LONGEST_LINE = MAX_TEXT_BYTES + 8  # with a byte order mark and a line ending
@@ -32,25 +32,25 @@ class Commentary:
     def __init__(self) -> None:
         self._last: str | None = None
 
-    def hear(self, event: LoggedEvent) -> None:
+    def tell_of(self, event: LoggedEvent) -> None:
         worth_telling = isinstance(event, ProgressEvent | ApprovalEvent | PromotionEvent)
         if worth_telling and event.text and event.text != self._last:
             self._last = event.text
             tell(event.text)
 
 
-async def chat_in_pipe(link: Link) -> int:
+async def chat_in_pipe(conversation: CliConversation) -> int:
     """Take each line as a message or a command. Returns 1 if a message is left unanswered."""
-    after = (await link.recent(1)).last_event_id
-    async with aclosing(link.events(after)) as events:
-        script = _Script(link, events)
+    after = (await conversation.recent(1)).last_event_id
+    async with aclosing(conversation.events(after)) as events:
+        script = _Script(conversation, events)
         try:
             async for line in _lines():
                 if line.strip():
                     await script.play(line)
         except asyncio.CancelledError as cancelled:
             if script.open and cancelled.args == (signal.SIGINT,):
-                tell((await link.stop_once()).text)
+                tell((await conversation.stop_once()).text)
             raise
     if script.open:
         tell("The input ended while an approval was open.")
@@ -58,8 +58,8 @@ async def chat_in_pipe(link: Link) -> int:
 
 
 class _Script:
-    def __init__(self, link: Link, events: AsyncIterator[LoggedEvent]) -> None:
-        self._link, self._events = link, events
+    def __init__(self, conversation: CliConversation, events: AsyncIterator[LoggedEvent]) -> None:
+        self._conversation, self._events = conversation, events
         self.open: set[str] = set()
         self.unanswered: set[str] = set()
 
@@ -70,21 +70,21 @@ class _Script:
             tell(str(error))
             self.unanswered.add("")
         # Only a later line can decide an approval, so an open one ends the wait.
-        blocked = bool(self.open and (await self._link.status()).approvals)
+        blocked = bool(self.open and (await self._conversation.status()).approvals)
         commentary = Commentary()
         while self.open and not blocked:
             event = await anext(self._events)
             if event.message in self.open or isinstance(event, ApprovalEvent):
-                commentary.hear(event)
+                commentary.tell_of(event)
             if isinstance(event, ApprovalEvent):
-                blocked = bool((await self._link.status()).approvals)
+                blocked = bool((await self._conversation.status()).approvals)
             elif event.message in self.open and _is_ending(event):
                 self._end(event.message, event)
 
     async def _send(self, line: str) -> None:
         if not (typed := parse_command(line)):
-            self.open.add(await self._link.say(line))
-        elif isinstance(result := await self._link.obey(typed), str):
+            self.open.add(await self._conversation.say(line))
+        elif isinstance(result := await self._conversation.obey(typed), str):
             tell(result)
         else:
             tell(result.text)

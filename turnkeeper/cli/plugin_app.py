@@ -4,8 +4,8 @@ from pathlib import Path
 
 from cyclopts import App
 
-from turnkeeper.workers.cli.options import Json
-from turnkeeper.workers.cli.process import run
+from turnkeeper.cli.options import Json
+from turnkeeper.cli.process import run
 
 plugin = App(name="plugin", help="Write, check, list and roll back plugins.")
 
@@ -19,7 +19,7 @@ def new_plugin(name: Path, /) -> int:
     name
         Its folder, such as notes or plugins/notes.
     """
-    from turnkeeper.workers.cli import plugins
+    from turnkeeper.cli import plugins
 
     return plugins.new(name)
 
@@ -33,7 +33,7 @@ def check(path: list[Path], /, *, json: Json = False) -> int:
     path
         A plugin's folder, or a folder of plugins.
     """
-    from turnkeeper.workers.cli import plugins
+    from turnkeeper.cli import plugins
 
     return plugins.check(path, json=json)
 
@@ -41,7 +41,7 @@ def check(path: list[Path], /, *, json: Json = False) -> int:
 @plugin.command(name="list")
 def list_agents(*, json: Json = False) -> int:
     """Show each agent's snapshot, plugins and history."""
-    from turnkeeper.workers.cli import plugins
+    from turnkeeper.cli import plugins
 
     return run(plugins.list_agents(json=json))
 
@@ -57,6 +57,6 @@ def rollback(agent: str | None = None, /, *, to: str | None = None, json: Json =
     to
         The start of a digest from the agent's history.
     """
-    from turnkeeper.workers.cli import plugins
+    from turnkeeper.cli import plugins
 
     return run(plugins.rollback(agent, to, json=json))

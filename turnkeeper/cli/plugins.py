@@ -6,6 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from turnkeeper.cli.agents import configured_agents
+from turnkeeper.cli.deployment import Deployment
+from turnkeeper.cli.output import show, show_json, show_table, tell
+from turnkeeper.cli.skeleton import skeleton
+from turnkeeper.config.environment import load_settings
+from turnkeeper.config.file import check_plain_name, load_config
 from turnkeeper.core.errors import BadInput, ConfigError, UnfitSnapshot
 from turnkeeper.core.inputs import DEFAULT_AGENT
 from turnkeeper.core.limits import Limits
@@ -18,12 +24,6 @@ from turnkeeper.snapshots.check import Finding, check_source
 from turnkeeper.snapshots.publish import Draft, Publication, UpdatesInTheWay
 from turnkeeper.snapshots.rollback import roll_back
 from turnkeeper.snapshots.store import fetch_snapshot
-from turnkeeper.workers.cli.agents import configured_agents
-from turnkeeper.workers.cli.output import show, show_json, show_table, tell
-from turnkeeper.workers.cli.skeleton import skeleton
-from turnkeeper.workers.config import check_plain_name, load_config
-from turnkeeper.workers.connect import Site
-from turnkeeper.workers.settings import load_settings
 
 _MADE_BY_CHAT = re.compile(r"chat-[0-9a-f]{8}")
 
@@ -36,7 +36,7 @@ async def publish(*, discard_updates: bool, json: bool) -> None:
             f"{config.origin}: there is no agent to publish. "
             "Describe one there, under [agents.default.plugins]."
         )
-    async with Site.find(settings).journal(Limits()) as journal:
+    async with Deployment.find(settings).journal(Limits()) as journal:
         others = {agent.name for agent in await published_agents(journal)} - drafts.keys()
         # What `chat --model` made was never in the file, and somebody may be talking to it.
         gone = [name for name in others if not _MADE_BY_CHAT.fullmatch(name)]
@@ -80,7 +80,7 @@ def _remark_on(done: Sequence[Publication], drafts: Mapping[str, Draft]) -> None
 
 
 async def rollback(agent: str | None, to: str | None, *, json: bool) -> None:
-    async with Site.find(load_settings()).journal(Limits()) as journal:
+    async with Deployment.find(load_settings()).journal(Limits()) as journal:
         if agent is None:
             names = [each.name for each in await published_agents(journal)]
             agent = names[0] if len(names) == 1 else DEFAULT_AGENT
@@ -92,7 +92,7 @@ async def rollback(agent: str | None, to: str | None, *, json: bool) -> None:
 
 
 async def list_agents(*, json: bool) -> None:
-    async with Site.find(load_settings()).journal(Limits()) as journal:
+    async with Deployment.find(load_settings()).journal(Limits()) as journal:
         published = {agent.name: agent for agent in await published_agents(journal)}
         agents = [
             await _describe(journal, name, published.get(name), history)

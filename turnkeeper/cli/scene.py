@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 from rich.console import RenderableType
 
+from turnkeeper.cli.conversation import ENDINGS
+from turnkeeper.cli.paint import markdown, markdown_tail, plain
 from turnkeeper.core import events
 from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.notices import RECOVERED
 from turnkeeper.core.states import State
 from turnkeeper.core.text import one_line
 from turnkeeper.core.views import MessageView
-from turnkeeper.workers.cli.link import ENDINGS
-from turnkeeper.workers.cli.paint import markdown, markdown_tail, plain
 
 NOTE, NOTICE, PERSON = "dim", "yellow", "bold cyan"
 _QUEUED_SHOWN = 3

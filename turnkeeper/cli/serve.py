@@ -10,22 +10,21 @@ from dataclasses import dataclass, field, replace
 
 from turnkeeper.channels.protocol import Channel
 from turnkeeper.channels.registry import open_channels
+from turnkeeper.cli import agents
+from turnkeeper.cli.deployment import Deployment, start_servers
+from turnkeeper.cli.logs import log_to_stderr
+from turnkeeper.cli.output import show, tell
+from turnkeeper.cli.plugins import publish_at_start
+from turnkeeper.cli.tracing import exporting_traces
+from turnkeeper.config.environment import Settings, load_settings
+from turnkeeper.config.file import Config, check_plain_name, load_config
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.wire import Role
+from turnkeeper.embedded.endpoints import read_endpoints, write_endpoints
+from turnkeeper.embedded.home import HomeInUse, explained, write_private
+from turnkeeper.engine import Engine
 from turnkeeper.journal.agents import published_agents
-from turnkeeper.workers.cli import agents
-from turnkeeper.workers.cli.logs import log_to_stderr
-from turnkeeper.workers.cli.output import show, tell
-from turnkeeper.workers.cli.plugins import publish_at_start
-from turnkeeper.workers.config import Config, check_plain_name, load_config
-from turnkeeper.workers.connect import Site, start_servers
-from turnkeeper.workers.embedded.endpoints import read_endpoints, write_endpoints
-from turnkeeper.workers.embedded.home import HomeInUse, explained, write_private
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.inbound import serve_bindings
-from turnkeeper.workers.settings import Settings, load_settings
-from turnkeeper.workers.tracing import exporting_traces
 from turnkeeper.workers.worker import run_workers
 
 log = logging.getLogger(__name__)
@@ -47,9 +46,11 @@ class _Service:
     monitor: socket.socket | None
     serving: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def engine(self, site: Site, *, upgrade: bool = False, fleet: bool = True) -> Engine:
+    async def engine(
+        self, deployment: Deployment, *, upgrade: bool = False, fleet: bool = True
+    ) -> Engine:
         enter = self.stack.enter_async_context
-        engine = await enter(site.engine(self.config.limits, upgrade=upgrade))
+        engine = await enter(deployment.engine(self.config.limits, upgrade=upgrade))
         if self.monitor:
             from turnkeeper.workers.monitor import serve_monitor
 
@@ -64,14 +65,19 @@ class _Service:
         return await self.stack.enter_async_context(open_channels(self.config.bindings))
 
     def bind(self, listen: str, port: int) -> socket.socket:
-        from turnkeeper.workers.gateway import bind
+        from turnkeeper.gateway import bind
 
         return self.stack.enter_context(bind(listen, port))
 
     async def gateway(
-        self, site: Site, engine: Engine, sock: socket.socket, channels: dict[str, Channel]
+        self,
+        deployment: Deployment,
+        engine: Engine,
+        sock: socket.socket,
+        channels: dict[str, Channel],
     ) -> str:
-        from turnkeeper.workers.gateway import serve_gateway
+        from turnkeeper.gateway import serve_gateway
+        from turnkeeper.gateway.inbound import serve_bindings
 
         enter = self.stack.enter_async_context
         return await enter(
@@ -81,7 +87,7 @@ class _Service:
                 sock=sock,
                 inbound=await enter(serve_bindings(engine, self.config.bindings, channels)),
                 cors_origins=self.settings.cors_origins,
-                temporal_ui=site.temporal_ui,
+                temporal_ui=deployment.temporal_ui,
             )
         )
 
@@ -109,7 +115,7 @@ async def _service(name: str, listen: str, monitor_port: int | None) -> AsyncIte
 async def up(
     port: int, listen: str, monitor_port: int | None, host: str | None, *, workers: bool
 ) -> None:
-    from turnkeeper.workers.gateway import sign_in_link
+    from turnkeeper.gateway import sign_in_link
 
     _check_host(host)
     async with _service("turnkeeper", listen, monitor_port) as service:
@@ -122,8 +128,8 @@ async def up(
         drafts = await agents.configured_agents(service.config)
         sock, channels = service.bind(listen, port), await service.channels()
         embedded = await enter(start_servers(settings, free_ports=port == 0))
-        site = Site(settings, embedded)
-        engine = await service.engine(site, upgrade=True)
+        deployment = Deployment(settings, embedded)
+        engine = await service.engine(deployment, upgrade=True)
         own = embedded.database is not None
         if not drafts and not await agents.belongs_to_others(engine.journal, own_database=own):
             service.tell(STARTER)
@@ -140,19 +146,19 @@ async def up(
                     service.tell(
                         f'The agent "{agent.name}" needs a worker with --host {agent.host}.'
                     )
-        url = await service.gateway(site, engine, sock, channels)
+        url = await service.gateway(deployment, engine, sock, channels)
         write_endpoints(settings.home, replace(embedded, gateway=url))
-        _announce(site, url, sign_in_link(url, _token(settings)))
+        _announce(deployment, url, sign_in_link(url, _token(settings)))
         await service.until_stopped()
 
 
 async def gateway(port: int, listen: str, monitor_port: int | None) -> None:
     async with _service("turnkeeper-gateway", listen, monitor_port) as service:
-        site = Site.find(service.settings)
+        deployment = Deployment.find(service.settings)
         sock, channels = service.bind(listen, port), await service.channels()
-        url = await service.gateway(site, await service.engine(site), sock, channels)
+        url = await service.gateway(deployment, await service.engine(deployment), sock, channels)
         # A fleet's output goes to a log, which is no place for a link that signs in.
-        _announce(site, url, f"{url}/console/")
+        _announce(deployment, url, f"{url}/console/")
         await service.until_stopped()
 
 
@@ -169,7 +175,7 @@ async def worker(
     _check_host(host)
     async with _service("turnkeeper-worker", listen, monitor_port) as service:
         channels = await service.channels() if Role.DELIVERY in chosen else {}
-        engine = await service.engine(Site.find(service.settings), fleet=False)
+        engine = await service.engine(Deployment.find(service.settings), fleet=False)
         await service.stack.enter_async_context(
             run_workers(engine, chosen, hosts=[host], channels=channels, slots=slots, drain=drain)
         )
@@ -206,12 +212,18 @@ def _token(settings: Settings) -> str:
         return token
 
 
-def _announce(site: Site, url: str, console: str) -> None:
-    settings = site.settings
+def _announce(deployment: Deployment, url: str, console: str) -> None:
+    settings = deployment.settings
     lines = [
         "Turnkeeper is ready. Ctrl-C stops it.",
         f"  API          {url}",
         f"  Console      {console}",
         f"  Token        in {'TURNKEEPER_TOKEN' if settings.token else settings.home / 'token'}",
     ]
-    show("\n".join([*lines, f"  Temporal UI  {site.temporal_ui}"] if site.temporal_ui else lines))
+    show(
+        "\n".join(
+            [*lines, f"  Temporal UI  {deployment.temporal_ui}"]
+            if deployment.temporal_ui
+            else lines
+        )
+    )

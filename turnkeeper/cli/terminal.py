@@ -13,13 +13,13 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 from rich.console import Console, Group, RenderableType
 
+from turnkeeper.cli.conversation import CliConversation
+from turnkeeper.cli.output import tell
+from turnkeeper.cli.paint import paint, plain
+from turnkeeper.cli.scene import NOTE, NOTICE, Scene
 from turnkeeper.core.chat import HELP, parse_command
 from turnkeeper.core.errors import BadInput, TurnkeeperError
 from turnkeeper.core.text import clean
-from turnkeeper.workers.cli.link import Link
-from turnkeeper.workers.cli.output import tell
-from turnkeeper.workers.cli.paint import paint, plain
-from turnkeeper.workers.cli.scene import NOTE, NOTICE, Scene
 
 RECALLED = 10
 _LAST_SENDS = 5
@@ -45,14 +45,14 @@ def _complete_command(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text(fitting[0].removeprefix(typed))
 
 
-async def chat_in_terminal(link: Link, history: Path) -> None:
-    await _Terminal(link, history).run()
+async def chat_in_terminal(conversation: CliConversation, history: Path) -> None:
+    await _Terminal(conversation, history).run()
 
 
 class _Terminal:
-    def __init__(self, link: Link, history: Path) -> None:
-        self._link = link
-        link.on_outage = lambda line: self._print(plain(line, NOTICE))
+    def __init__(self, conversation: CliConversation, history: Path) -> None:
+        self._conversation = conversation
+        conversation.on_outage = lambda line: self._print(plain(line, NOTICE))
         self._console = Console()
         self._scene = Scene(self._print)
         self._typed: asyncio.Queue[str] = asyncio.Queue()
@@ -75,9 +75,9 @@ class _Terminal:
         self._app.min_redraw_interval = 0.04
 
     async def run(self) -> None:
-        recent = await self._link.recent(RECALLED)
-        session = (await self._link.status()).session
-        where = f'Conversation "{self._link.source.name}", Session {session}.'
+        recent = await self._conversation.recent(RECALLED)
+        session = (await self._conversation.status()).session
+        where = f'Conversation "{self._conversation.source.name}", Session {session}.'
         self._print(plain(f"{where} /help lists the commands, and Ctrl-D leaves.\n", NOTE))
         for message in recent.messages:
             if message.session == session:
@@ -107,8 +107,8 @@ class _Terminal:
             line = await self._typed.get()
             try:
                 if not (command := parse_command(line)):
-                    await self._link.say(line)
-                elif isinstance(result := await self._link.obey(command), str):
+                    await self._conversation.say(line)
+                elif isinstance(result := await self._conversation.obey(command), str):
                     self._print(plain(f"{result}\n", NOTE))
             except BadInput as error:
                 self._print(plain(str(error), NOTICE))
@@ -116,7 +116,7 @@ class _Terminal:
             self._typed.task_done()
 
     async def _follow(self, after: int) -> None:
-        async with aclosing(self._link.events(after)) as events:
+        async with aclosing(self._conversation.events(after)) as events:
             async for event in events:
                 self._scene.follow(event)
                 self._app.invalidate()
@@ -131,7 +131,7 @@ class _Terminal:
         return False  # empties the line, and leaves the prompt open
 
     def _interrupt(self, event: KeyPressEvent) -> None:
-        if (self._scene.busy or self._unsent) and not self._link.offline:
+        if (self._scene.busy or self._unsent) and not self._conversation.offline:
             self._enqueue("/stop")
         elif event.current_buffer.text:
             event.current_buffer.reset()

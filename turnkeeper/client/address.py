@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import httpx
 
 from turnkeeper.client.errors import Unreachable
+from turnkeeper.config.environment import Settings, load_settings
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.workers.embedded.endpoints import read_endpoints
-from turnkeeper.workers.settings import Settings, load_settings
+from turnkeeper.embedded.endpoints import read_endpoints
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import httpx
 from pydantic import BaseModel, Field
 
 from turnkeeper.client.attachments import File, encode
+from turnkeeper.client.connection import LONG_POLL, GatewayConnection, M, parse
 from turnkeeper.client.errors import NotAnswered, WaitTimeout
 from turnkeeper.client.events import ENDINGS, Event, with_drafts
-from turnkeeper.client.link import LONG_POLL, Link, M, parse
 from turnkeeper.core.erasure import Deletion
 from turnkeeper.core.inputs import API_BINDING, check_name
 from turnkeeper.core.states import State
@@ -63,7 +63,7 @@ class AsyncClient:
         retry_for: float = 30,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        self._link = Link(url, token, retry_for, transport)
+        self._connection = GatewayConnection(url, token, retry_for, transport)
 
     async def __aenter__(self) -> Self:
         return self
@@ -73,11 +73,11 @@ class AsyncClient:
 
     async def aclose(self) -> None:
         """Close the connections. Messages go on without them."""
-        await self._link.aclose()
+        await self._connection.aclose()
 
     def conversation(self, name: str, *, binding: str = API_BINDING) -> "AsyncConversation":
         """A handle, made without a request. A conversation exists once its name is used."""
-        return AsyncConversation(self._link, name, binding)
+        return AsyncConversation(self._connection, name, binding)
 
     async def conversations(
         self, *, binding: str | None = None, limit: int = 100
@@ -86,12 +86,12 @@ class AsyncClient:
         query: dict[str, str | int] = {"limit": limit}
         if binding is not None:
             query["binding"] = binding
-        found = await self._link.request("GET", "/v1/conversations", query)
+        found = await self._connection.request("GET", "/v1/conversations", query)
         return parse(_Conversations, found).conversations
 
     async def health(self) -> Health:
         """The messages for which someone is still due an answer, in all and by binding."""
-        return parse(Health, await self._link.request("GET", "/v1/health", {}))
+        return parse(Health, await self._connection.request("GET", "/v1/health", {}))
 
     async def usage(
         self, *, by: str = "day", since: date | str | None = None, until: date | str | None = None
@@ -102,21 +102,21 @@ class AsyncClient:
         """
         given = _given({"by": by, "since": since, "until": until})
         query = {name: str(value) for name, value in given.items()}
-        return parse(UsageReport, await self._link.request("GET", "/v1/usage", query))
+        return parse(UsageReport, await self._connection.request("GET", "/v1/usage", query))
 
     async def delete_sender(self, sender: str, *, binding: str = API_BINDING) -> Deletion:
         """Stop and erase a sender's messages and their answers, in all of a binding."""
         path = f"/v1/senders/{_segment('sender', sender)}"
-        return parse(Deletion, await self._link.request("DELETE", path, {"binding": binding}))
+        return parse(Deletion, await self._connection.request("DELETE", path, {"binding": binding}))
 
 
 class AsyncConversation:
     """One conversation. Get it from `AsyncClient.conversation`."""
 
-    def __init__(self, link: Link, name: str, binding: str) -> None:
+    def __init__(self, connection: GatewayConnection, name: str, binding: str) -> None:
         self.name = name
         self.binding = binding
-        self._link = link
+        self._connection = connection
         self._path = f"/v1/conversations/{_segment('conversation name', name)}"
         self._query = {"binding": binding}
 
@@ -148,7 +148,7 @@ class AsyncConversation:
     async def file(self, message: MessageView | str, index: int = 0) -> bytes:
         """The data of a file of the answer: the one at `index` in the message's `files`."""
         path = f"{self._path}{_path_of(message)}/files/{index:d}"
-        return await self._link.request("GET", path, self._query)
+        return await self._connection.request("GET", path, self._query)
 
     async def wait(
         self, message: MessageView | str, *, timeout: float | None = None, patient: bool = False
@@ -176,7 +176,9 @@ class AsyncConversation:
         """A message's events, from its `received` to its end. Waits for quota are sat out."""
         id, turns = _id_of(message), 0
         check_name("message id", id)
-        frames = self._link.follow(f"{self._path}/events", {**self._query, "from_message": id})
+        frames = self._connection.follow(
+            f"{self._path}/events", {**self._query, "from_message": id}
+        )
         async with aclosing(with_drafts(frames)) as events:
             async for event in events:
                 if event.type == "deleted":
@@ -198,7 +200,7 @@ class AsyncConversation:
     def events(self, *, after: int = 0) -> AsyncGenerator[Event, None]:
         """Every event of the conversation with an id above `after`, each once and without end."""
         return with_drafts(
-            self._link.follow(f"{self._path}/events", {**self._query, "after": after})
+            self._connection.follow(f"{self._path}/events", {**self._query, "after": after})
         )
 
     # Commands. Each has taken effect when it returns, and does nothing twice under one id.
@@ -256,17 +258,19 @@ class AsyncConversation:
 
     async def delete(self) -> Deletion:
         """Stop the conversation's work, and erase all that was said in it."""
-        return parse(Deletion, await self._link.request("DELETE", self._path, self._query))
+        return parse(Deletion, await self._connection.request("DELETE", self._path, self._query))
 
     async def _command(self, verb: str, id: str | None) -> CommandView:
         return await self._post(CommandView, f"/{verb}", {"id": _new_id() if id is None else id})
 
     async def _get(self, model: type[M], path: str, **query: float) -> M:
-        found = await self._link.request("GET", self._path + path, {**self._query, **query})
+        found = await self._connection.request("GET", self._path + path, {**self._query, **query})
         return parse(model, found)
 
     async def _post(self, model: type[M], path: str, body: dict[str, Any]) -> M:
-        return parse(model, await self._link.request("POST", self._path + path, self._query, body))
+        return parse(
+            model, await self._connection.request("POST", self._path + path, self._query, body)
+        )
 
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:

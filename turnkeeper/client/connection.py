@@ -28,7 +28,7 @@ _TIMEOUT = httpx.Timeout(45, connect=10)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 
-class Link:
+class GatewayConnection:
     def __init__(
         self,
         url: str | None,

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from turnkeeper.client.link import parse
+from turnkeeper.client.connection import parse
 from turnkeeper.core.events import LoggedEvent, parse_event, redraft
 
 ENDINGS = frozenset({"answered", "stopped", "failed", "rejected", "expired"})

@@ -110,7 +110,7 @@ class Gate:
     def next_alarm(self, now: datetime) -> datetime | None:
         return min((w.due_at for w in self.waiting if w.due_at and w.due_at > now), default=None)
 
-    def hear(self, number: int, queued: Ticket | None) -> bool:
+    def take_in(self, number: int, queued: Ticket | None) -> bool:
         """Take in a signalled input. False means that only the journal can tell what changed."""
         if queued and number == self.seen + 1:
             self.seen = number

@@ -46,32 +46,32 @@ class Receipt(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reply:
+class OwedReply:
     kind: Kind
     text: str
     approval: str | None = None
 
 
-def reply_to_event(event: LoggedEvent, *, attempts: int) -> Reply | None:
+def reply_to_event(event: LoggedEvent, *, attempts: int) -> OwedReply | None:
     """`attempts` is how many Turns of the event's message have failed for quota or an outage."""
     match event:
         case ReceivedEvent():
-            return Reply(Kind.PROGRESS, QUEUED if event.queued else WORKING)
+            return OwedReply(Kind.PROGRESS, QUEUED if event.queued else WORKING)
         case AnsweredEvent(adopted=True):
-            return Reply(Kind.ANSWER, f"**{RECOVERED}**\n\n{event.text}")
+            return OwedReply(Kind.ANSWER, f"**{RECOVERED}**\n\n{event.text}")
         case AnsweredEvent(text=text):
-            return Reply(Kind.ANSWER, text if text.strip() else "(The answer is empty.)")
+            return OwedReply(Kind.ANSWER, text if text.strip() else "(The answer is empty.)")
         case WaitingEvent(code="yielded" | "model_back"):
             return None
         case WaitingEvent(retry_at=str()) if attempts > 1 and event.reason is not Reason.ADOPTION:
             return None  # a phone should not ring for each attempt of a long backoff
         case WaitingEvent() | FailedEvent() | RejectedEvent() | ExpiredEvent():
-            return Reply(Kind.NOTICE, event.text)
+            return OwedReply(Kind.NOTICE, event.text)
         case ApprovalEvent(approval=id):
             asked = request(event.tool, event.arguments)
-            return Reply(Kind.APPROVAL, f"**Approval {id}.** {asked}", id)
+            return OwedReply(Kind.APPROVAL, f"**Approval {id}.** {asked}", id)
         case CommandEvent() | PromotionEvent():
-            return Reply(Kind.INFO, event.text)
+            return OwedReply(Kind.INFO, event.text)
     return None
 
 

@@ -5,8 +5,8 @@ import os
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
-from turnkeeper.workers.embedded.home import explained, read_record, write_private
-from turnkeeper.workers.embedded.identity import identify, is_running
+from turnkeeper.embedded.home import explained, read_record, write_private
+from turnkeeper.embedded.identity import identify, is_running
 
 FILE = "endpoints.json"
 

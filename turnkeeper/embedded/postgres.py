@@ -10,12 +10,12 @@ from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote
 
+from turnkeeper.embedded.account import Account, choose_account
+from turnkeeper.embedded.home import write_private
+from turnkeeper.embedded.identity import identify
+from turnkeeper.embedded.ports import LOOPBACK
+from turnkeeper.embedded.server import Server, end_process
 from turnkeeper.programs import ProgramError, Subprocess, clean_environment, install_program
-from turnkeeper.workers.embedded.account import Account, choose_account
-from turnkeeper.workers.embedded.home import write_private
-from turnkeeper.workers.embedded.identity import identify
-from turnkeeper.workers.embedded.ports import LOOPBACK
-from turnkeeper.workers.embedded.server import Server, end_process
 
 MAJOR = "18"
 USER = "turnkeeper"

@@ -11,10 +11,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from turnkeeper.embedded.home import explained, read_record, write_private
+from turnkeeper.embedded.identity import identify, is_running
+from turnkeeper.embedded.ports import choose_port
 from turnkeeper.programs import ProgramError, Subprocess
-from turnkeeper.workers.embedded.home import explained, read_record, write_private
-from turnkeeper.workers.embedded.identity import identify, is_running
-from turnkeeper.workers.embedded.ports import choose_port
 
 logger = logging.getLogger(__name__)
 

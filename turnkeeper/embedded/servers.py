@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnkeeper.workers.embedded.endpoints import Endpoints, remove_endpoints
-from turnkeeper.workers.embedded.home import own
-from turnkeeper.workers.embedded.postgres import Postgres
-from turnkeeper.workers.embedded.temporal import Temporal
+from turnkeeper.embedded.endpoints import Endpoints, remove_endpoints
+from turnkeeper.embedded.home import own
+from turnkeeper.embedded.postgres import Postgres
+from turnkeeper.embedded.temporal import Temporal
 
 
 @dataclass(frozen=True)

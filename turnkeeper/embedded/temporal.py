@@ -7,9 +7,9 @@ from datetime import timedelta
 from pathlib import Path
 from types import MappingProxyType
 
+from turnkeeper.embedded.ports import LOOPBACK
+from turnkeeper.embedded.server import Server
 from turnkeeper.programs import Subprocess, clean_environment, install_program
-from turnkeeper.workers.embedded.ports import LOOPBACK
-from turnkeeper.workers.embedded.server import Server
 
 PACKAGE = "temporalio-cli >=1.7,<2"
 

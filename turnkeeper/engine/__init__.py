@@ -11,7 +11,6 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper import telemetry
-from turnkeeper.activities.dispatch import Dispatch, register_search_attributes
 from turnkeeper.core.erasure import Deletion
 from turnkeeper.core.errors import ConfigError, ServerUnavailable
 from turnkeeper.core.inputs import Command, NewMessage, Source
@@ -19,6 +18,8 @@ from turnkeeper.core.states import State
 from turnkeeper.core.text import one_line
 from turnkeeper.core.views import CommandView, MessageView
 from turnkeeper.core.wire import Stored
+from turnkeeper.engine.dispatch import Dispatch, register_search_attributes
+from turnkeeper.engine.payloads import CONVERTER
 from turnkeeper.journal import erasure
 from turnkeeper.journal.admission import store_message
 from turnkeeper.journal.commands import store_command
@@ -27,7 +28,6 @@ from turnkeeper.journal.feed import Feed
 from turnkeeper.journal.hints import OUTCOMES, Hints, listen
 from turnkeeper.journal.reads import read_message
 from turnkeeper.journal.schema import check_schema
-from turnkeeper.workers.payloads import CONVERTER
 
 _CONNECTION_FAULTS = {
     "refused": "the connection was refused",

@@ -72,7 +72,7 @@ class Dispatch:
             if self.searchable
         ]
         with self._explained():
-            await _outwaiting_new_attributes(
+            await _retry_while_attributes_are_new(
                 lambda: self.client.start_workflow(
                     "Turn",
                     Handover(source),
@@ -178,7 +178,7 @@ class Dispatch:
             raise ServerUnavailable(f"Temporal at {address} is unavailable: {cause}") from error
 
 
-async def _outwaiting_new_attributes(start: Callable[[], Awaitable[object]]) -> None:
+async def _retry_while_attributes_are_new(start: Callable[[], Awaitable[object]]) -> None:
     """Temporal refuses search attributes for a second or two after they were registered."""
     deadline = time.monotonic() + _RPC_TIMEOUT.total_seconds()
     while True:

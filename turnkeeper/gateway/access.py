@@ -6,9 +6,9 @@ from dataclasses import replace
 from fastapi import Request
 
 from turnkeeper.core.inputs import API_BINDING, IfBusy, NewMessage, Source
-from turnkeeper.workers.gateway.grants import Expiring, Grant, Guest, Right, check_expiry
-from turnkeeper.workers.gateway.parameters import unescape
-from turnkeeper.workers.gateway.problems import Refusal
+from turnkeeper.gateway.grants import Expiring, Grant, Guest, Right, check_expiry
+from turnkeeper.gateway.parameters import unescape
+from turnkeeper.gateway.problems import Refusal
 
 # The routes of a conversation token, each with the right that it takes. Reading takes none.
 _GUEST: dict[str, Right | None] = {

@@ -7,8 +7,8 @@ from fastapi import Depends, FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.gateway import (
+from turnkeeper.engine import Engine
+from turnkeeper.gateway import (
     ag_ui,
     commands,
     console,
@@ -20,13 +20,13 @@ from turnkeeper.workers.gateway import (
     usage,
     webhooks,
 )
-from turnkeeper.workers.gateway.access import authorize
-from turnkeeper.workers.gateway.cutoff import Cutoff
-from turnkeeper.workers.gateway.grants import Keys
-from turnkeeper.workers.gateway.guard import Guard
-from turnkeeper.workers.gateway.openapi import describe
-from turnkeeper.workers.gateway.problems import HANDLERS
-from turnkeeper.workers.inbound import Inbound
+from turnkeeper.gateway.access import authorize
+from turnkeeper.gateway.cutoff import Cutoff
+from turnkeeper.gateway.grants import Keys
+from turnkeeper.gateway.guard import Guard
+from turnkeeper.gateway.inbound import Inbound
+from turnkeeper.gateway.openapi import describe
+from turnkeeper.gateway.problems import HANDLERS
 
 
 def create_app(

@@ -8,10 +8,9 @@ from pydantic import Field, StrictBool
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import Command, Source, Verb
 from turnkeeper.core.views import CommandView
-from turnkeeper.journal import reads
-from turnkeeper.workers.gateway import access
-from turnkeeper.workers.gateway.openapi import refusals
-from turnkeeper.workers.gateway.parameters import (
+from turnkeeper.gateway import access
+from turnkeeper.gateway.openapi import refusals
+from turnkeeper.gateway.parameters import (
     CONVERSATION,
     Body,
     Conversation,
@@ -19,7 +18,8 @@ from turnkeeper.workers.gateway.parameters import (
     NameField,
     engine_of,
 )
-from turnkeeper.workers.gateway.problems import Refusal
+from turnkeeper.gateway.problems import Refusal
+from turnkeeper.journal import reads
 
 router = APIRouter(prefix=CONVERSATION, tags=["commands"])
 

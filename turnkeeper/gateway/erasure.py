@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 
 from turnkeeper.core.erasure import Deletion
 from turnkeeper.core.inputs import API_BINDING
-from turnkeeper.workers.gateway.parameters import CONVERSATION, Conversation, Name, engine_of
+from turnkeeper.gateway.parameters import CONVERSATION, Conversation, Name, engine_of
 
 router = APIRouter(tags=["deletion"])
 

@@ -9,16 +9,16 @@ from pydantic import BeforeValidator, Field
 
 from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Source
-from turnkeeper.journal import reads
-from turnkeeper.journal.feed import Feed
-from turnkeeper.workers.gateway.openapi import event_stream, refusals
-from turnkeeper.workers.gateway.parameters import (
+from turnkeeper.gateway.openapi import event_stream, refusals
+from turnkeeper.gateway.parameters import (
     CONVERSATION,
     MAX_NUMBER,
     Conversation,
     engine_of,
 )
-from turnkeeper.workers.gateway.streams import EventStream, follow
+from turnkeeper.gateway.streams import EventStream, follow
+from turnkeeper.journal import reads
+from turnkeeper.journal.feed import Feed
 
 router = APIRouter(prefix=CONVERSATION, tags=["events"])
 

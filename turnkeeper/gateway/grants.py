@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from turnkeeper.core.errors import ConfigError
-from turnkeeper.workers.gateway.problems import Refusal
+from turnkeeper.gateway.problems import Refusal
 
 PREFIX = "tk1."
 """Lets scanners and log filters know a token when they see one."""

@@ -6,8 +6,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnkeeper.core.attachments import MAX_TOTAL_BYTES
 from turnkeeper.core.inputs import MAX_TEXT_BYTES
-from turnkeeper.workers.gateway.grants import Grant, Guest, Keys, unauthorized
-from turnkeeper.workers.gateway.problems import Refusal
+from turnkeeper.gateway.grants import Grant, Guest, Keys, unauthorized
+from turnkeeper.gateway.problems import Refusal
 
 PROTECTED = "/v1"
 # JSON may spell one byte of text as six, such as \u0001, and base64 spells three bytes as four.

@@ -11,9 +11,9 @@ from typing import NoReturn
 from turnkeeper.channels.protocol import Channel, NotSent
 from turnkeeper.channels.settings import BindingSettings
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.engine import Engine
+from turnkeeper.gateway.reception import Reception
 from turnkeeper.journal.lease import lease
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.reception import Reception
 
 log = logging.getLogger(__name__)
 

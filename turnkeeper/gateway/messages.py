@@ -14,12 +14,11 @@ from turnkeeper.core.inputs import API_BINDING, IfBusy, NewMessage, Source
 from turnkeeper.core.states import State
 from turnkeeper.core.transcript import Attachment
 from turnkeeper.core.views import MessageView, Transcript
-from turnkeeper.journal import reads
-from turnkeeper.workers.engine import Submitted
-from turnkeeper.workers.gateway import access
-from turnkeeper.workers.gateway.cutoff import Cutoff
-from turnkeeper.workers.gateway.openapi import refusals
-from turnkeeper.workers.gateway.parameters import (
+from turnkeeper.engine import Submitted
+from turnkeeper.gateway import access
+from turnkeeper.gateway.cutoff import Cutoff
+from turnkeeper.gateway.openapi import refusals
+from turnkeeper.gateway.parameters import (
     CONVERSATION,
     MAX_NUMBER,
     Body,
@@ -29,7 +28,8 @@ from turnkeeper.workers.gateway.parameters import (
     closing_of,
     engine_of,
 )
-from turnkeeper.workers.gateway.problems import Refusal
+from turnkeeper.gateway.problems import Refusal
+from turnkeeper.journal import reads
 
 router = APIRouter(prefix=f"{CONVERSATION}/messages", tags=["messages"])
 

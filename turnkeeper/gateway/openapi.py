@@ -5,9 +5,9 @@ from typing import Any
 from fastapi import FastAPI
 
 from turnkeeper.core.events import event_schemas
-from turnkeeper.workers.gateway.access import ROUTES
-from turnkeeper.workers.gateway.guard import PROTECTED
-from turnkeeper.workers.gateway.problems import CODES, MEDIA_TYPE, Problem
+from turnkeeper.gateway.access import ROUTES
+from turnkeeper.gateway.guard import PROTECTED
+from turnkeeper.gateway.problems import CODES, MEDIA_TYPE, Problem
 
 _SCHEMES = {
     "token": {"type": "http", "scheme": "bearer", "description": "The API's own token."},

@@ -7,8 +7,8 @@ from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from turnkeeper.core.inputs import API_BINDING, MAX_NAME_LENGTH, PLAIN_NAME, Source
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.gateway.cutoff import Cutoff
+from turnkeeper.engine import Engine
+from turnkeeper.gateway.cutoff import Cutoff
 
 CONVERSATION = "/v1/conversations/{conversation}"
 MAX_NUMBER = 2**63 - 1

@@ -10,10 +10,10 @@ from turnkeeper.core import attachments, notices
 from turnkeeper.core.chat import ChatCommand, help_text, parse_command
 from turnkeeper.core.errors import BadInput, Conflict, RateLimited, TooLarge
 from turnkeeper.core.inputs import IfBusy, NewMessage, Source
-from turnkeeper.core.replies import Kind, Reply
+from turnkeeper.core.replies import Kind, OwedReply
 from turnkeeper.core.transcript import Attachment
+from turnkeeper.engine import Engine
 from turnkeeper.journal import outbox, reads
-from turnkeeper.workers.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Reception:
             await self._say(source, incoming.id, notices.rate_limited(str(error)))
 
     async def _say(self, source: Source, occasion: str, text: str) -> None:
-        await outbox.owe(self.engine.journal, source, f"say:{occasion}", Reply(Kind.INFO, text))
+        await outbox.owe(self.engine.journal, source, f"say:{occasion}", OwedReply(Kind.INFO, text))
         await self.engine.dispatch.deliver(source)
 
 

@@ -11,10 +11,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.text import one_line
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.gateway.app import create_app
-from turnkeeper.workers.gateway.cutoff import Cutoff
-from turnkeeper.workers.inbound import Inbound
+from turnkeeper.engine import Engine
+from turnkeeper.gateway.app import create_app
+from turnkeeper.gateway.cutoff import Cutoff
+from turnkeeper.gateway.inbound import Inbound
 
 _GRACE = 2.0
 # Longer than clients and load balancers keep an idle connection, so that they close it first.

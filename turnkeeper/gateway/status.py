@@ -12,9 +12,9 @@ from temporalio.service import RPCError
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.inputs import PLAIN_NAME
 from turnkeeper.core.views import ConversationView, Health, PendingMessage, Status
+from turnkeeper.gateway.openapi import refusals
+from turnkeeper.gateway.parameters import CONVERSATION, Conversation, engine_of
 from turnkeeper.journal import reads
-from turnkeeper.workers.gateway.openapi import refusals
-from turnkeeper.workers.gateway.parameters import CONVERSATION, Conversation, engine_of
 
 router = APIRouter(tags=["status"])
 

@@ -11,9 +11,9 @@ from starlette.types import Message, Receive, Scope, Send
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Source
+from turnkeeper.gateway import access
+from turnkeeper.gateway.parameters import closing_of
 from turnkeeper.journal.feed import Feed
-from turnkeeper.workers.gateway import access
-from turnkeeper.workers.gateway.parameters import closing_of
 
 PING_INTERVAL = 15.0
 _OUTAGE_PAUSE = 0.5

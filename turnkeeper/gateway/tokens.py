@@ -10,16 +10,16 @@ from pydantic import BaseModel, Field
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import DEFAULT_AGENT, check_name
 from turnkeeper.core.settings import suggest
-from turnkeeper.journal import reads
-from turnkeeper.journal.agents import published_agents
-from turnkeeper.workers.gateway.grants import Guest, Keys, Operator, Right
-from turnkeeper.workers.gateway.parameters import (
+from turnkeeper.gateway.grants import Guest, Keys, Operator, Right
+from turnkeeper.gateway.parameters import (
     CONVERSATION,
     Body,
     Conversation,
     NameField,
     engine_of,
 )
+from turnkeeper.journal import reads
+from turnkeeper.journal.agents import published_agents
 
 router = APIRouter(tags=["tokens"])
 

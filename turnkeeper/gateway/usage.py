@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from turnkeeper.core.views import UsageReport
+from turnkeeper.gateway.parameters import engine_of
 from turnkeeper.journal import usage
-from turnkeeper.workers.gateway.parameters import engine_of
 
 router = APIRouter(tags=["status"])
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
 from turnkeeper.core.errors import NotFound
-from turnkeeper.workers.inbound import Inbound
+from turnkeeper.gateway.inbound import Inbound
 
 router = APIRouter(include_in_schema=False)
 

@@ -17,7 +17,7 @@ from turnkeeper.journal.database import Connection, Journal, Row
 
 
 @dataclass(frozen=True)
-class Lead:
+class StoredAnchor:
     """Where to look for a native turn, and the snapshot whose reader can."""
 
     anchor: Anchor
@@ -25,11 +25,13 @@ class Lead:
     age: float
 
 
-_LEADS = "SELECT *, extract(epoch FROM now() - created_at)::float AS age FROM anchors WHERE "
+_ANCHORS = "SELECT *, extract(epoch FROM now() - created_at)::float AS age FROM anchors WHERE "
 
 
-def _lead(row: Row | None) -> Lead | None:
-    return Lead(Anchor(row["thread"], row["id"]), row["snapshot"], row["age"]) if row else None
+def _stored_anchor(row: Row | None) -> StoredAnchor | None:
+    return (
+        StoredAnchor(Anchor(row["thread"], row["id"]), row["snapshot"], row["age"]) if row else None
+    )
 
 
 async def set_anchor(journal: Journal, claim: Claim, thread: str) -> Anchor:
@@ -53,12 +55,12 @@ async def offer(journal: Journal, claim: Claim, trajectory: Trajectory) -> int |
         return conversation.next_number() if settled else None
 
 
-async def claim_read(journal: Journal, work: Work) -> Lead | None:
+async def claim_read(journal: Journal, work: Work) -> StoredAnchor | None:
     """Where to read for a waiting message. While the conversation is busy, nowhere."""
     async with lock(journal, work.source) as conversation:
         if not conversation.gate.may_read(work.ticket):
             return None
-        return await _lead_of(conversation, conversation.messages[work.ticket.key])
+        return await _anchor_of(conversation, conversation.messages[work.ticket.key])
 
 
 async def record_read(journal: Journal, work: Work, trajectory: Trajectory | None) -> int | None:
@@ -84,9 +86,9 @@ async def _plan_next_read(conversation: Conversation, message: Message) -> None:
         await endings.tell(conversation, after, "adoption_deadline", notices.READS_SPENT)
 
 
-async def _lead_of(conversation: Conversation, message: Message) -> Lead | None:
+async def _anchor_of(conversation: Conversation, message: Message) -> StoredAnchor | None:
     turn = f"{message.key}-{message.turns}"
-    return _lead(await conversation.db.fetchrow(_LEADS + "turn = $1", turn))
+    return _stored_anchor(await conversation.db.fetchrow(_ANCHORS + "turn = $1", turn))
 
 
 async def _settle(
@@ -95,10 +97,12 @@ async def _settle(
     """Recording a verified result and linking it are one transaction, busy or not."""
     changed = False
     for message in sought:
-        lead = await _lead_of(conversation, message) if message.reason is Reason.ADOPTION else None
-        if lead is None or lead.anchor.thread != trajectory.thread:
+        stored = (
+            await _anchor_of(conversation, message) if message.reason is Reason.ADOPTION else None
+        )
+        if stored is None or stored.anchor.thread != trajectory.thread:
             continue
-        match recovery.verify(trajectory, lead.anchor.id):
+        match recovery.verify(trajectory, stored.anchor.id):
             case Answer() as answer:
                 await endings.answer(conversation, message, answer)
             case StepError() as error:
@@ -118,9 +122,9 @@ async def owed_interrupts(db: Connection, conversation: int | None = None) -> li
     return [Interruption(**row) for row in rows]
 
 
-async def claim_interrupt(journal: Journal, anchor: str) -> Lead | None:
-    rows = await journal.fetch(_LEADS + "id = $1 AND state = 'interrupt_owed'", anchor)
-    return _lead(rows[0] if rows else None)
+async def claim_interrupt(journal: Journal, anchor: str) -> StoredAnchor | None:
+    rows = await journal.fetch(_ANCHORS + "id = $1 AND state = 'interrupt_owed'", anchor)
+    return _stored_anchor(rows[0] if rows else None)
 
 
 async def confirm_interrupt(journal: Journal, anchor: str) -> None:

@@ -12,7 +12,7 @@ from turnkeeper.core.gate import Gate
 from turnkeeper.core.inputs import Source
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.message import Message, gate_of, in_line
-from turnkeeper.core.replies import Reply, reply_to_event
+from turnkeeper.core.replies import OwedReply, reply_to_event
 from turnkeeper.core.states import Reason, State
 from turnkeeper.core.text import clean, clean_json
 from turnkeeper.journal.database import Connection, Journal, Row
@@ -85,7 +85,7 @@ class Conversation:
                 self.owe(f"event:{self.last_event}", reply, message.key if message else None)
         return self.last_event
 
-    def owe(self, key: str, reply: Reply, message: str | None) -> None:
+    def owe(self, key: str, reply: OwedReply, message: str | None) -> None:
         self._replies.append((key, message, reply.kind, clean(reply.text), reply.approval))
 
     async def write(self, after: Message, **said: Any) -> None:

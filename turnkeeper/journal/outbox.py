@@ -7,7 +7,7 @@ from datetime import datetime
 from time import monotonic
 
 from turnkeeper.core.inputs import Source
-from turnkeeper.core.replies import Kind, Receipt, Reply
+from turnkeeper.core.replies import Kind, OwedReply, Receipt
 from turnkeeper.core.states import State
 from turnkeeper.journal.claims import Fenced
 from turnkeeper.journal.conversation import lock
@@ -64,7 +64,7 @@ async def set_address(journal: Journal, source: Source, address: Mapping[str, st
 
 
 async def owe(
-    journal: Journal, source: Source, key: str, reply: Reply, message: str | None = None
+    journal: Journal, source: Source, key: str, reply: OwedReply, message: str | None = None
 ) -> None:
     """Owe a reply that no event stands behind, unless one with this `key` was owed before."""
     async with lock(journal, source) as conversation:

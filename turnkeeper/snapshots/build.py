@@ -9,7 +9,7 @@ from turnkeeper.core.errors import UnfitSnapshot
 from turnkeeper.core.settings import suggest
 from turnkeeper.snapshots.snapshot import MAX_BYTES, TOO_LARGE, Plugin, Snapshot
 
-_BUILT_IN = Path(__file__).parent.parent / "plugins"
+_BUILT_IN = Path(__file__).parent.parent / "builtin"
 
 
 def built_in_plugins() -> dict[str, Path]:

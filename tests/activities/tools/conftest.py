@@ -1,6 +1,6 @@
 import pytest
 
-from tests.tools.support import Bench
+from tests.activities.tools.support import Bench
 
 
 @pytest.fixture

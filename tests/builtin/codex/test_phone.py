@@ -11,7 +11,7 @@ from tests.support.channels.chat import Chat
 from tests.support.channels.telegram import TOKEN, TelegramStandIn
 from tests.support.codex_model import patch, run, say
 
-GUIDE = Path(__file__).parents[2] / "docs" / "codex-from-your-phone.md"
+GUIDE = Path(__file__).parents[3] / "docs" / "codex-from-your-phone.md"
 
 
 @pytest.fixture

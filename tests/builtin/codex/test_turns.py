@@ -10,11 +10,11 @@ from tests.support.codex import CodexServer
 from tests.support.codex_model import call, hold, http_error, run, say
 from tests.support.processes import until
 from tests.support.rig import shown_text
+from turnkeeper.builtin.codex import follow
+from turnkeeper.builtin.codex.rpc import Connection, connect
+from turnkeeper.builtin.codex.settings import Settings
+from turnkeeper.builtin.codex.thread import Thread
 from turnkeeper.plugin import Unavailable, Usage
-from turnkeeper.plugins.codex import follow
-from turnkeeper.plugins.codex.rpc import Connection, connect
-from turnkeeper.plugins.codex.settings import Settings
-from turnkeeper.plugins.codex.thread import Thread
 
 
 async def test_text_and_activity_stream_and_the_answer_is_the_final_one(start, rig, llm, wire):

@@ -7,7 +7,7 @@ from pathlib import Path
 import uvicorn
 from starlette.responses import Response
 
-from tests.plugins.mcp_plugin.server import make_server
+from tests.builtin.mcp_plugin.server import make_server
 from tests.support.processes import until
 from turnkeeper.testing import Chat, ScriptedModel
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.plugins.mcp_plugin.support import Agent, HttpServer
+from tests.builtin.mcp_plugin.support import Agent, HttpServer
 from tests.support.processes import until
 from turnkeeper.plugin import Result, ToolCall
 

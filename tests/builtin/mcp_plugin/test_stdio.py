@@ -5,11 +5,11 @@ import sys
 import psutil
 import pytest
 
-from tests.plugins.mcp_plugin.support import Agent, stdio
+from tests.builtin.mcp_plugin.support import Agent, stdio
 from tests.support.processes import all_end, descendants, python_running, until
 from turnkeeper.core.errors import UnfitSnapshot
+from turnkeeper.embedded.identity import identify
 from turnkeeper.plugin import Result, ToolCall
-from turnkeeper.workers.embedded.identity import identify
 
 
 async def test_a_server_sees_only_the_listed_variables_and_ends_with_the_agent(

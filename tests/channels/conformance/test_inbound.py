@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.models import call, hang, quota, say
 from tests.support.processes import until
+from turnkeeper.gateway import serve_gateway
 from turnkeeper.journal.reads import read_health
-from turnkeeper.workers.gateway import serve_gateway
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="

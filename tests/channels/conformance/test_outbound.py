@@ -10,7 +10,7 @@ from tests.support.channels.chat import ALL_BUT_DELIVERY
 from tests.support.channels.native import NativeAgent
 from tests.support.models import hold, http_error, say
 from tests.support.processes import until
-from turnkeeper.activities import courier
+from turnkeeper.activities.delivery import courier
 from turnkeeper.core.wire import Role
 from turnkeeper.journal.reads import read_health
 

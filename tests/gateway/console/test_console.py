@@ -7,14 +7,14 @@ from urllib.parse import quote
 import pytest
 from playwright.async_api import Error, expect
 
+from tests.activities.tools.support import Bench
 from tests.gateway.support import ALICE, DRAWING_AGENT, TOKEN, connect, gateway
 from tests.support.models import call, drop, hang, hold, quota, say
 from tests.support.rig import source
-from tests.tools.support import Bench
+from turnkeeper.gateway import serve_gateway, sign_in_link
+from turnkeeper.gateway.console import routes
 from turnkeeper.journal import endings
 from turnkeeper.journal.conversation import lock
-from turnkeeper.workers.gateway import serve_gateway, sign_in_link
-from turnkeeper.workers.gateway.console import routes
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
@@ -181,7 +181,7 @@ async def test_signing_in_and_the_manuals_page_on_another_origin(page, tk, model
         await expect(page.get_by_label("Token")).to_be_focused()
 
         await tk.start_workers()
-        manual = (Path(__file__).parents[2] / "docs/browser.md").read_text()
+        manual = (Path(__file__).parents[3] / "docs/browser.md").read_text()
         example = re.search(r"```js\n(.*?)```", manual, re.DOTALL)[1]
         token = (await api.post(f"{ALICE}/tokens", json={"sender": "alice"})).json()["token"]
         await page.goto(f"{app}/livez")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.plugins.models import error_bodies as bodies
+from tests.plugin.models import error_bodies as bodies
 from turnkeeper.plugin import StepError
 from turnkeeper.plugin.models import Refusal
 

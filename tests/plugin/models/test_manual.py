@@ -5,8 +5,8 @@ import tomllib
 import pytest
 
 from tests.docs.manual import Example, code_spans
+from turnkeeper.builtin.openai.plugin import Settings
 from turnkeeper.plugin import MODEL
-from turnkeeper.plugins.openai.plugin import Settings
 from turnkeeper.testing import Chat
 
 LINES = [line for line in code_spans("models.md") if line.startswith(("openai = ", "anthropic = "))]

@@ -10,9 +10,9 @@ from turnkeeper.plugin import Attachment, Entry, Request, Tool, Turn
 from turnkeeper.plugin.models import (
     HttpModel,
     Json,
+    ModelReply,
     ModelSettings,
     Quirk,
-    Reply,
     portable,
     said,
     user_parts,
@@ -77,7 +77,7 @@ class Messages(HttpModel):
             "tools": [_tool(tool) for tool in request.tools] or None,
         }
 
-    def reply(self, turn: Turn, request: Request) -> Reply:
+    def reply(self, turn: Turn, request: Request) -> ModelReply:
         return MessagesReply(turn, request, self.id, lambda: list(self._bound(request))[-1][1])
 
     def headers(self, key: str | None) -> Mapping[str, str]:

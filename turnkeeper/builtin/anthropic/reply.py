@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from turnkeeper.plugin import Request, Turn, Usage
-from turnkeeper.plugin.models import Json, ModelId, PartialCall, Reply
+from turnkeeper.plugin.models import Json, ModelId, ModelReply, PartialCall
 
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-class MessagesReply(Reply):
+class MessagesReply(ModelReply):
     """`prompt` gives a digest of the prompt that this reply answers."""
 
     def __init__(

@@ -29,7 +29,7 @@ METHOD_NOT_FOUND = -32601
 _FRAME = 8 * 2**20
 
 
-class Refused(StepError):
+class RequestRefused(StepError):
     """Codex answered a request with an error."""
 
     def __init__(self, method: str, error: Json) -> None:
@@ -57,7 +57,7 @@ class Connection:
                 if "method" in message:
                     self._events.append(message)
         if "error" in message:
-            raise Refused(method, message["error"])
+            raise RequestRefused(method, message["error"])
         return dict(message["result"])
 
     async def send(self, **message: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from turnkeeper.plugin import NativeTurn, ThreadMark, Trajectory, Unavailable
 
 from .records import is_unfinished, native_turn
-from .rpc import INTERNAL_ERROR, OVERLOADED, Connection, Json, Refused
+from .rpc import INTERNAL_ERROR, OVERLOADED, Connection, Json, RequestRefused
 from .settings import Settings
 
 # Codex gives these the same error number as any other bad request.
@@ -91,7 +91,7 @@ class Thread:
                 # A bare policy would drop the details in Codex's own configuration.
                 sandboxPolicy={"type": wanted} if wanted not in (None, self._sandbox) else None,
             )
-        except Refused as refusal:
+        except RequestRefused as refusal:
             if refusal.number == OVERLOADED:
                 raise Unavailable(refusal.message, brief=False) from None
             raise
@@ -99,7 +99,7 @@ class Thread:
         return str(reply["turn"]["id"])
 
     async def interrupt(self, turn: str) -> None:
-        with suppress(Missing, Refused):  # it has just ended, or runs in another server
+        with suppress(Missing, RequestRefused):  # it has just ended, or runs in another server
             await self._call("turn/interrupt", turnId=turn)
             # An interrupt leaves the turn's commands running.
             await self._call("thread/backgroundTerminals/clean")
@@ -174,7 +174,7 @@ async def _patiently(connection: Connection, method: str, **params: Any) -> Json
     """Make a call that is safe to repeat, and tell the refusals that pass from those that stay."""
     try:
         return await connection.call(method, **params)
-    except Refused as refusal:
+    except RequestRefused as refusal:
         if _MISSING.search(refusal.reason):
             raise Missing from None
         if _HELD in refusal.reason:

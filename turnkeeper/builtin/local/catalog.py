@@ -9,7 +9,7 @@ PREFERRED = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16"
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)", re.IGNORECASE)
 
 
-class Refused(Exception):
+class UnusableModel(Exception):
     """The model cannot be served, and trying again will not help."""
 
 
@@ -22,7 +22,7 @@ def choose_gguf(files: Sequence[str], choice: str) -> list[str]:
             models.setdefault(_SHARD.sub("", name), []).append(name)
     if not models:
         if choice:
-            raise Refused(f'it has no GGUF files to choose from. Leave out ":{choice}"')
+            raise UnusableModel(f'it has no GGUF files to choose from. Leave out ":{choice}"')
         return []
     if named := models.get(_SHARD.sub("", choice)):
         return named
@@ -34,13 +34,13 @@ def choose_gguf(files: Sequence[str], choice: str) -> list[str]:
         return next(iter(models.values()))
     endings = sorted({re.split(r"[-./]", name[: -len(".gguf")])[-1] for name in models})
     lead = f'it has no file for "{choice}"' if choice else "it has several GGUF files"
-    raise Refused(f"{lead}. After a colon, name one of: {', '.join(endings)}")
+    raise UnusableModel(f"{lead}. After a colon, name one of: {', '.join(endings)}")
 
 
 def choose_safetensors(files: Sequence[str]) -> tuple[list[str], list[str]]:
     """The small files that describe a model, and those that hold its weights."""
     weights = [name for name in files if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]
     if not weights or "config.json" not in files:
-        raise Refused("it has neither GGUF nor safetensors weights. Name a GGUF repository")
+        raise UnusableModel("it has neither GGUF nor safetensors weights. Name a GGUF repository")
     wanted = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
     return [name for name in wanted if name in files], sorted(weights)

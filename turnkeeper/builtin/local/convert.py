@@ -12,7 +12,7 @@ import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
-from .catalog import Refused
+from .catalog import UnusableModel
 
 Floats = NDArray[np.float32]
 Splitters = Mapping[tuple[str, ...], str]
@@ -44,16 +44,18 @@ class Checkpoint:
         self._rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
         self._rope_type = self._rope.get("rope_type") or self._rope.get("type") or "default"
         if self._rope_type not in ("default", "llama3"):
-            raise Refused(f"its {self._rope_type} position scaling is not converted. {_INSTEAD}")
+            raise UnusableModel(
+                f"its {self._rope_type} position scaling is not converted. {_INSTEAD}"
+            )
         if config.get("quantization_config") or config.get("hidden_act", "silu") != "silu":
-            raise Refused(f"it is a quantised or altered model. {_INSTEAD}")
+            raise UnusableModel(f"it is a quantised or altered model. {_INSTEAD}")
         tokenizer = folder / "tokenizer.json"
         self._tokenizer = json.loads(tokenizer.read_bytes()) if tokenizer.exists() else {}
         splitters = _GRANITE_SPLITTERS if self._granite else _SPLITTERS
         self._splitter = _splitter(self._tokenizer, splitters)
         self._special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=config["vocab_size"])
         if not self._special.chat_template:
-            raise Refused("it has no chat template. Name its Instruct or Chat version")
+            raise UnusableModel("it has no chat template. Name its Instruct or Chat version")
         self._heads: int = config["num_attention_heads"]
         self._key_heads: int = config.get("num_key_value_heads") or self._heads
         self._head_size: int = config.get("head_dim") or config["hidden_size"] // self._heads
@@ -130,7 +132,9 @@ class Checkpoint:
                     continue
                 known = names.get_name(name, try_suffixes=(".weight", ".bias"))
                 if not known or tensor.dtype not in ("BF16", "F16", "F32"):
-                    raise Refused(f"its {tensor.dtype} tensor {name} is not converted. {_INSTEAD}")
+                    raise UnusableModel(
+                        f"its {tensor.dtype} tensor {name} is not converted. {_INSTEAD}"
+                    )
                 found[known] = tensor
         return found
 
@@ -160,7 +164,7 @@ def _is_granite(config: dict[str, Any]) -> bool:
     if family == "llama":
         return False
     if family != "granitemoehybrid":
-        raise Refused(
+        raise UnusableModel(
             f"only Llama and Granite 4 models are converted, and its type is {family}. {_INSTEAD}"
         )
     # Without what the type's name promises, it is a Llama with four scales.
@@ -169,7 +173,9 @@ def _is_granite(config: dict[str, Any]) -> bool:
         or config.get("num_local_experts")
         or config.get("position_embedding_type") != "rope"
     ):
-        raise Refused(f"it is a Granite with Mamba layers, experts or no positions. {_INSTEAD}")
+        raise UnusableModel(
+            f"it is a Granite with Mamba layers, experts or no positions. {_INSTEAD}"
+        )
     return True
 
 
@@ -195,7 +201,7 @@ def _splitter(tokenizer: dict[str, Any], splitters: Splitters) -> str:
     stages = whole.get("pretokenizers", [whole])
     shape = tuple(stage.get("pattern", {}).get("Regex") or stage.get("type") for stage in stages)
     if tokenizer.get("model", {}).get("type") != "BPE" or shape not in splitters:
-        raise Refused(f"its kind of tokenizer is not converted. {_INSTEAD}")
+        raise UnusableModel(f"its kind of tokenizer is not converted. {_INSTEAD}")
     return splitters[shape]
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import filelock
 from huggingface_hub import HfApi, errors, hf_hub_download
 
-from .catalog import Refused, choose_gguf, choose_safetensors
+from .catalog import UnusableModel, choose_gguf, choose_safetensors
 
 
 def main(model: str, folder: Path) -> None:
@@ -80,7 +80,7 @@ def explain(error: BaseException, folder: Path) -> tuple[str, str]:
         error = error.__cause__
     text = " ".join(str(error).split())[:300].rstrip(".")
     status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
-    if isinstance(error, Refused):
+    if isinstance(error, UnusableModel):
         return "refused", text
     if isinstance(error, errors.GatedRepoError):
         return "refused", "it is gated. Accept its terms on the hub, and set HF_TOKEN"

@@ -26,7 +26,7 @@ _REFRESH = 60
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 60
 
 
-class Link:
+class ServerConnection:
     def __init__(self, name: str, settings: ServerSettings) -> None:
         self.name = name
         self.settings = settings

@@ -10,7 +10,7 @@ from mcp import types
 
 from turnkeeper.plugin import Call, Result, Tool
 
-from .link import Link
+from .connection import ServerConnection
 from .settings import Choice
 from .transports import log
 
@@ -18,19 +18,19 @@ from .transports import log
 class Toolbox:
     """The tools of one server. Only the settings say how far each is trusted, never the server."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, connection: ServerConnection) -> None:
+        self.connection = connection
         self._listed: list[types.Tool] = []
         self._tools: list[Tool] = []
 
     async def tools(self) -> list[Tool]:
-        if (listed := await self.link.tools()) != self._listed:
+        if (listed := await self.connection.tools()) != self._listed:
             self._listed, self._tools = listed, self._offer(listed)
         return self._tools
 
     def _offer(self, listed: list[types.Tool]) -> list[Tool]:
-        settings = self.link.settings
-        names = {tool.name: _public_name(self.link.name, tool.name) for tool in listed}
+        settings = self.connection.settings
+        names = {tool.name: _public_name(self.connection.name, tool.name) for tool in listed}
 
         def chosen(setting: str, choice: Choice, *, if_unsure: bool = False) -> set[str]:
             if isinstance(choice, bool):
@@ -38,7 +38,7 @@ class Toolbox:
             if unknown := set(choice) - {*names, *names.values()}:
                 log.warning(
                     'MCP server "%s" has no tool "%s", which its %s lists%s. It has: %s',
-                    *(self.link.name, min(unknown), setting),
+                    *(self.connection.name, min(unknown), setting),
                     ", so that now holds for every tool" if if_unsure else "",
                     ", ".join(names),
                 )
@@ -65,7 +65,7 @@ class Toolbox:
         ]
 
     async def _run(self, tool: str, call: Call, arguments: dict[str, Any]) -> Result:
-        result = await self.link.call(tool, arguments)
+        result = await self.connection.call(tool, arguments)
         parts = [_as_text(block) for block in result.content]
         has_text = any(isinstance(block, types.TextContent) for block in result.content)
         if result.structured_content is not None and not has_text:
@@ -87,7 +87,7 @@ def _as_text(block: types.ContentBlock) -> str:
         case types.TextContent(text=text):
             return text
         case types.ResourceLink():
-            return f"[Link to {block.name}: {block.uri}]"
+            return f"[ServerConnection to {block.name}: {block.uri}]"
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
             return f"[{resource.uri}]\n{resource.text}"
         case types.EmbeddedResource(resource=resource):

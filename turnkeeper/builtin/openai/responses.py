@@ -8,10 +8,10 @@ from turnkeeper.plugin.models import (
     HttpModel,
     Json,
     ModelId,
+    ModelReply,
     PartialCall,
     Quirk,
     Refusal,
-    Reply,
     data_url,
     portable,
     said,
@@ -46,7 +46,7 @@ class Responses(HttpModel):
             "tools": [_tool(tool) for tool in request.tools] or None,
         }
 
-    def reply(self, turn: Turn, request: Request) -> Reply:
+    def reply(self, turn: Turn, request: Request) -> ModelReply:
         return _Reply(turn, request, self.id)
 
     def _items(self, request: Request) -> Iterator[Json]:
@@ -111,7 +111,7 @@ def _text_of(item: Json) -> str:
     return "".join(part.get("text", "") for part in parts)
 
 
-class _Reply(Reply):
+class _Reply(ModelReply):
     def __init__(self, turn: Turn, request: Request, model: ModelId) -> None:
         super().__init__(turn, request, model)
         self._items: list[Json] = []

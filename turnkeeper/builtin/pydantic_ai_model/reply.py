@@ -1,4 +1,4 @@
-"""Fills a `Reply` from Pydantic AI's stream."""
+"""Fills a `ModelReply` from Pydantic AI's stream."""
 
 import json
 import mimetypes
@@ -17,12 +17,12 @@ from pydantic_ai import (
 from pydantic_ai.models import StreamedResponse
 
 from turnkeeper.plugin import Attachment
-from turnkeeper.plugin.models import Json, Reply, pydantic_ai_usage
+from turnkeeper.plugin.models import Json, ModelReply, pydantic_ai_usage
 
 from .messages import Prompt
 
 
-class DirectReply(Reply):
+class DirectReply(ModelReply):
     _kept: Json | None = None
 
     async def read(self, stream: StreamedResponse, prompt: Prompt) -> None:

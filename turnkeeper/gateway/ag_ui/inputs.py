@@ -5,7 +5,7 @@ import ag_ui.core as ag
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import NewMessage
 from turnkeeper.core.transcript import Attachment
-from turnkeeper.workers.gateway.messages import AttachmentBody
+from turnkeeper.gateway.messages import AttachmentBody
 
 
 def last_question(messages: list[ag.Message]) -> tuple[int, ag.UserMessage]:

@@ -14,14 +14,14 @@ from turnkeeper.core.chat import ChatCommand, help_text, parse_command
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.events import DeletedEvent
 from turnkeeper.core.inputs import API_BINDING, Source, Verb
+from turnkeeper.engine import Engine
+from turnkeeper.gateway import access, commands, messages
+from turnkeeper.gateway.ag_ui.inputs import allows, last_question, to_message
+from turnkeeper.gateway.ag_ui.translation import Translation, finished, said
+from turnkeeper.gateway.openapi import event_stream, refusals
+from turnkeeper.gateway.parameters import engine_of
+from turnkeeper.gateway.streams import EventStream, follow
 from turnkeeper.journal import reads
-from turnkeeper.workers.engine import Engine
-from turnkeeper.workers.gateway import access, commands, messages
-from turnkeeper.workers.gateway.ag_ui.inputs import allows, last_question, to_message
-from turnkeeper.workers.gateway.ag_ui.translation import Translation, finished, said
-from turnkeeper.workers.gateway.openapi import event_stream, refusals
-from turnkeeper.workers.gateway.parameters import engine_of
-from turnkeeper.workers.gateway.streams import EventStream, follow
 
 router = APIRouter(tags=["ag-ui"])
 

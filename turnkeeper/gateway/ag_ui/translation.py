@@ -9,7 +9,7 @@ import ag_ui.core as ag
 
 from turnkeeper.core import events
 from turnkeeper.core.events import LoggedEvent
-from turnkeeper.workers.gateway.ag_ui.inputs import DECISION_SCHEMA
+from turnkeeper.gateway.ag_ui.inputs import DECISION_SCHEMA
 
 SHORT_WAIT = timedelta(seconds=30)
 """A run stays open through a wait that ends this soon."""

@@ -1,5 +1,5 @@
 """The console: its files, and signing in to it."""
 
-from turnkeeper.workers.gateway.console.routes import router, sign_in_link
+from turnkeeper.gateway.console.routes import router, sign_in_link
 
 __all__ = ["router", "sign_in_link"]

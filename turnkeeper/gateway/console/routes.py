@@ -9,10 +9,10 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from turnkeeper.core.errors import NotFound
+from turnkeeper.gateway.grants import Keys, Operator, SignIn
+from turnkeeper.gateway.parameters import engine_of
+from turnkeeper.gateway.tokens import Token, issue
 from turnkeeper.journal.agents import published_agents
-from turnkeeper.workers.gateway.grants import Keys, Operator, SignIn
-from turnkeeper.workers.gateway.parameters import engine_of
-from turnkeeper.workers.gateway.tokens import Token, issue
 
 router = APIRouter(tags=["console"])
 
@@ -41,7 +41,7 @@ _HEADERS = {
 }
 
 
-class Site(BaseModel):
+class ConsoleSettings(BaseModel):
     agents: list[str]
     namespace: str = Field(description="Temporal's.")
     temporal_ui: str | None
@@ -59,10 +59,10 @@ async def sign_in(request: Request, response: Response) -> Token:
 
 
 @router.get("/v1/console")
-async def read_site(request: Request) -> Site:
+async def read_site(request: Request) -> ConsoleSettings:
     """What the console needs to offer agents and to link to Temporal's UI."""
     engine = engine_of(request)
-    return Site(
+    return ConsoleSettings(
         agents=sorted(agent.name for agent in await published_agents(engine.journal)),
         namespace=engine.dispatch.client.namespace,
         temporal_ui=request.app.state.temporal_ui,

@@ -1,7 +1,8 @@
 """What model plugins share, and all that is needed to write another.
 
 A provider that streams server-sent events subclasses `HttpModel`, to say what its request looks
-like, and `Reply`, to read its events. One that has a client library fills a `Reply` by itself.
+like, and `ModelReply`, to read its events. One that has a client library fills a `ModelReply` by
+itself.
 """
 
 from turnkeeper.plugin.models.chat import ChatCompletions, ChatSettings
@@ -10,7 +11,7 @@ from turnkeeper.plugin.models.identity import ModelId
 from turnkeeper.plugin.models.prompt import data_url, portable, said, user_parts
 from turnkeeper.plugin.models.pydantic_ai_terms import pydantic_ai_failure, pydantic_ai_usage
 from turnkeeper.plugin.models.refusals import Refusal, redacted
-from turnkeeper.plugin.models.reply import Json, PartialCall, Reply
+from turnkeeper.plugin.models.reply import Json, ModelReply, PartialCall
 from turnkeeper.plugin.models.schemas import acceptable_tools
 from turnkeeper.plugin.models.settings import Key, ModelSettings
 from turnkeeper.plugin.models.transport import traced
@@ -22,11 +23,11 @@ __all__ = [
     "Json",
     "Key",
     "ModelId",
+    "ModelReply",
     "ModelSettings",
     "PartialCall",
     "Quirk",
     "Refusal",
-    "Reply",
     "acceptable_tools",
     "data_url",
     "portable",

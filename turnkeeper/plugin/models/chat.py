@@ -8,7 +8,7 @@ from turnkeeper.plugin import Attachment, Entry, Request, Tool, Turn
 from turnkeeper.plugin.models.chat_reply import ChatReply
 from turnkeeper.plugin.models.http_model import HttpModel, Quirk
 from turnkeeper.plugin.models.prompt import data_url, portable, said, user_parts
-from turnkeeper.plugin.models.reply import Json, Reply
+from turnkeeper.plugin.models.reply import Json, ModelReply
 from turnkeeper.plugin.models.settings import ModelSettings
 
 _MISTRAL = r"mistral\.ai| (mi|magi|dev|code|mini|pix)s?tral-"
@@ -80,7 +80,7 @@ class ChatCompletions(HttpModel):
             "tools": [_tool(tool) for tool in request.tools] or None,
         }
 
-    def reply(self, turn: Turn, request: Request) -> Reply:
+    def reply(self, turn: Turn, request: Request) -> ModelReply:
         return ChatReply(turn, request, self.id)
 
     def _messages(self, request: Request, quirks: Set[Quirk]) -> Iterator[Json]:

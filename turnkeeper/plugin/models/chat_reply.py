@@ -6,13 +6,13 @@ from typing import Any
 
 from turnkeeper.plugin import Request, Turn, Usage
 from turnkeeper.plugin.models.identity import ModelId
-from turnkeeper.plugin.models.reply import Json, PartialCall, Reply
+from turnkeeper.plugin.models.reply import Json, ModelReply, PartialCall
 
 _CALL_EXTRAS = ("extra_content", "provider_specific_fields")
 _TAGS = {"<think>": "</think>", "<thought>": "</thought>"}
 
 
-class ChatReply(Reply):
+class ChatReply(ModelReply):
     def __init__(self, turn: Turn, request: Request, model: ModelId) -> None:
         super().__init__(turn, request, model)
         self._by_index: dict[int | None, PartialCall] = {}

@@ -6,7 +6,7 @@ The rows run from the surest sign to the least sure:
 2. Words. Many servers have one code for every fault, and proxies replace codes and statuses.
 3. What the status means when nothing says more.
 
-To teach it an error, add the body to tests/plugins/models/error_bodies.py, and then a row here.
+To teach it an error, add the body to tests/plugin/models/error_bodies.py, and then a row here.
 """
 
 import re

@@ -15,7 +15,7 @@ from typing import ClassVar
 from turnkeeper.plugin import Attachment, Completion, Request, Tool, Turn
 from turnkeeper.plugin.models.identity import ModelId
 from turnkeeper.plugin.models.refusals import Refusal, redacted
-from turnkeeper.plugin.models.reply import Json, Reply
+from turnkeeper.plugin.models.reply import Json, ModelReply
 from turnkeeper.plugin.models.schemas import acceptable_tools, report_left_out
 from turnkeeper.plugin.models.settings import Key, ModelSettings
 from turnkeeper.plugin.models.transport import Endpoint, traced
@@ -60,7 +60,7 @@ class HttpModel(ABC):
         """The request's JSON. A field whose value is None is left out."""
 
     @abstractmethod
-    def reply(self, turn: Turn, request: Request) -> Reply:
+    def reply(self, turn: Turn, request: Request) -> ModelReply:
         """A reader for the events that answer `request`."""
 
     def headers(self, key: str | None) -> Mapping[str, str]:
@@ -96,7 +96,7 @@ class HttpModel(ABC):
         return replace(request, tools=tools)
 
     async def _send_until_accepted(
-        self, turn: Turn, request: Request, reply: Reply, key: str | None
+        self, turn: Turn, request: Request, reply: ModelReply, key: str | None
     ) -> None:
         """Each refusal that is mended removes something or adds a quirk, so this ends."""
         tools, quirks, stale_until = list(request.tools), set(self._quirks), 0
@@ -150,7 +150,7 @@ def _blamed(tools: list[Tool], words: str) -> Tool | None:
     return tools[int(found[1])] if found and int(found[1]) < len(tools) else None
 
 
-def _take_rejected_call(reply: Reply, refusal: Refusal, key: str | None) -> None:
+def _take_rejected_call(reply: ModelReply, refusal: Refusal, key: str | None) -> None:
     """Groq checks its model's calls itself. What it turns down is a bad call like any other."""
     wrote = str(refusal.error.get("failed_generation") or "")
     named = re.search(r'(?:"name"\s*:\s*"|<function=)([\w.-]+)', wrote)

@@ -76,7 +76,7 @@ class _Pieces(list[str]):
         return "".join(self)
 
 
-class Reply:
+class ModelReply:
     """Puts a completion together. Fill it inside `calling()`, and then ask for `completion()`."""
 
     def __init__(self, turn: Turn, request: Request, model: ModelId) -> None:

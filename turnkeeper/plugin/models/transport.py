@@ -17,14 +17,14 @@ from yarl import URL
 from turnkeeper.plugin import StepError, Unavailable
 from turnkeeper.plugin.models.pool import noticing_closure, open_pool
 from turnkeeper.plugin.models.refusals import Refusal, redacted
-from turnkeeper.plugin.models.reply import Json, Reply
+from turnkeeper.plugin.models.reply import Json, ModelReply
 from turnkeeper.plugin.models.sse import EventReader
 
 _TRACER = trace.get_tracer("turnkeeper")
 
 
 @contextmanager
-def traced(model: str, reply: Reply) -> Iterator[None]:
+def traced(model: str, reply: ModelReply) -> Iterator[None]:
     with _TRACER.start_as_current_span(
         f"chat {model}",
         kind=trace.SpanKind.CLIENT,
@@ -60,7 +60,7 @@ class Endpoint:
         self,
         body: Json,
         headers: Mapping[str, str],
-        reply: Reply,
+        reply: ModelReply,
         alive: Callable[[], None],
         key: str | None,
     ) -> None:
@@ -99,7 +99,9 @@ class Endpoint:
             await self._pool.close()
 
 
-async def _read(response: aiohttp.ClientResponse, reply: Reply, alive: Callable[[], None]) -> None:
+async def _read(
+    response: aiohttp.ClientResponse, reply: ModelReply, alive: Callable[[], None]
+) -> None:
     if response.status >= 300 or response.content_type != "text/event-stream":
         body = b""
         async for piece in response.content.iter_any():
@@ -117,7 +119,7 @@ async def _read(response: aiohttp.ClientResponse, reply: Reply, alive: Callable[
                 grace.reschedule(asyncio.get_running_loop().time() + 1)
 
 
-def _take(data: str, reply: Reply) -> None:
+def _take(data: str, reply: ModelReply) -> None:
     if data == "[DONE]":
         reply.stop = reply.stop or ""
     elif data:

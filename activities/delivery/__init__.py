@@ -1,0 +1,1 @@
+"""The `delivery` queue: progress edits and replies to chat apps."""

@@ -1,0 +1,1 @@
+"""The `provider` queue: Steps, and interrupts of native turns."""

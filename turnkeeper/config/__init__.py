@@ -1,0 +1,1 @@
+"""What a deployment is told: by `turnkeeper.toml`, and by the environment."""
