@@ -13,22 +13,21 @@ import psutil
 
 from tests.support.models import ModelServer
 from tests.support.rig import Rig
-from tests.support.tenancy import make_template, tenancy
-from turnkeeper.embedded import embedded_servers
+from tests.support.servers import temporary_servers
+from tests.support.tenancy import tenancy
 
 
 @asynccontextmanager
 async def bench() -> AsyncIterator[Rig]:
     """A started rig with no workers: they are processes of their own, as in production."""
     with tempfile.TemporaryDirectory(prefix="turnkeeper-bench-") as folder:
-        async with embedded_servers(Path(folder, "servers"), free_ports=True) as servers:
-            await make_template(servers.endpoints)
-            async with (
-                tenancy(servers.endpoints) as tenant,
-                ModelServer() as model,
-                Rig(tenant, model, Path(folder)) as rig,
-            ):
-                yield await rig.start(workers=False)
+        async with (
+            temporary_servers() as servers,
+            tenancy(servers.endpoints) as tenant,
+            ModelServer() as model,
+            Rig(tenant, model, Path(folder)) as rig,
+        ):
+            yield await rig.start(workers=False)
 
 
 def machine() -> str:

@@ -18,9 +18,10 @@ from benchmarks.load import Api, connect
 from benchmarks.options import OURS, Options
 from tests.support.processes import until
 from tests.support.rig import TURNKEEPER, Rig
-from tests.support.tenancy import Tenant, make_template, tenancy
+from tests.support.servers import temporary_servers
+from tests.support.tenancy import Tenant, tenancy
 from turnkeeper.embedded.ports import LOOPBACK, choose_port
-from turnkeeper.embedded.servers import Servers, embedded_servers
+from turnkeeper.embedded.servers import Servers
 from turnkeeper.programs import Subprocess, clean_environment
 
 ROOT = Path(__file__).parent.parent
@@ -112,9 +113,8 @@ async def open_testbed(options: Options) -> AsyncIterator[Testbed]:
         command = [sys.executable, "-m", "benchmarks.model", str(port)]
         async with (
             _running(command, folder / "model.log", clean_environment()) as model,
-            embedded_servers(folder / "servers", free_ports=True) as servers,
+            temporary_servers() as servers,
         ):
-            await make_template(servers.endpoints)
             await _says_ready(model)
             yield Testbed(options, folder, servers, model, f"http://{LOOPBACK}:{port}/v1")
 

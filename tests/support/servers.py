@@ -1,14 +1,17 @@
-"""Servers other than the embedded pair: in containers, or a Temporal with a test's own settings."""
+"""Servers that last for one run: the embedded pair, a lone Temporal, or both in containers."""
 
 import asyncio
 import json
 import secrets
-from contextlib import ExitStack, asynccontextmanager, suppress
+import tempfile
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
 
 from tests.support.processes import until
-from tests.support.tenancy import AT_ONCE
+from tests.support.tenancy import AT_ONCE, make_template
 from turnkeeper.core.errors import TurnkeeperError
-from turnkeeper.embedded import postgres, temporal
+from turnkeeper.embedded import embedded_servers, postgres, temporal
 from turnkeeper.embedded.endpoints import Endpoints
 from turnkeeper.embedded.ports import LOOPBACK, choose_port
 from turnkeeper.engine import connect_temporal
@@ -18,6 +21,28 @@ TEMPORAL_IMAGE = "temporalio/temporal:1.7.2"
 POSTGRES_IMAGE = f"postgres:{postgres.MAJOR}"
 # The development server turns this on by itself, and a production server does not.
 STOCK = {"system.forceSearchAttributesCacheRefreshOnRead": False}
+
+
+@asynccontextmanager
+async def temporary_servers(dynamic_config=(), *, wait_for_disk=True):
+    """The embedded servers in a home that is removed afterwards, ready for `tenancy`.
+
+    By default they are set up as a user's are. `dynamic_config` adds to Temporal's settings.
+    """
+    async with AsyncExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="turnkeeper-servers-")))
+        # Undone once they serve, so that a test's own servers get a user's settings.
+        with ExitStack() as settings:
+            settings.enter_context(patch.dict(temporal.DYNAMIC_CONFIG, dynamic_config))
+            if not wait_for_disk:
+                pragmas = "journal_mode=WAL", "synchronous=OFF"
+                settings.enter_context(patch.object(temporal, "PRAGMAS", pragmas))
+                settings.enter_context(
+                    patch.dict(postgres.SETTINGS, fsync="off", full_page_writes="off")
+                )
+            servers = await stack.enter_async_context(embedded_servers(home, free_ports=True))
+        await make_template(servers.endpoints)
+        yield servers
 
 
 async def temporal_cli():
@@ -74,4 +99,6 @@ async def container_servers():
         address = f"{LOOPBACK}:{server.get_exposed_port(7233)}"
         await until(lambda: _serves(address))
         url = database.get_connection_url(host=LOOPBACK)
-        yield Endpoints(address, url, temporal_cli=await temporal_cli())
+        endpoints = Endpoints(address, url, temporal_cli=await temporal_cli())
+        await make_template(endpoints)
+        yield endpoints

@@ -1,14 +1,11 @@
 """The Temporal server and Postgres that the tests of one process share."""
 
 import asyncio
-import tempfile
 import threading
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
-from unittest.mock import patch
 
-from tests.support.tenancy import AT_ONCE, make_template
-from turnkeeper.embedded import embedded_servers, postgres, temporal
+from tests.support.servers import temporary_servers
+from tests.support.tenancy import AT_ONCE
 
 # Temporal keeps about 6,000 metric series for each namespace that it has ever served, and walks
 # them all every second. Past this many, new servers cost less than keeping the old ones.
@@ -16,18 +13,9 @@ TESTS_PER_START = 50
 
 
 @asynccontextmanager
-async def temporary_servers():
-    with tempfile.TemporaryDirectory(prefix="turnkeeper-test-") as home:
-        async with AsyncExitStack() as stack:
-            # No test cuts the power, so these wait for no disk.
-            with (
-                patch.dict(temporal.DYNAMIC_CONFIG, AT_ONCE),
-                patch.object(temporal, "PRAGMAS", ("journal_mode=WAL", "synchronous=OFF")),
-                patch.dict(postgres.SETTINGS, fsync="off", full_page_writes="off"),
-            ):
-                starting = embedded_servers(Path(home), free_ports=True)
-                servers = await stack.enter_async_context(starting)
-            yield servers.endpoints
+async def local_servers():
+    async with temporary_servers(AT_ONCE, wait_for_disk=False) as servers:
+        yield servers.endpoints
 
 
 class SharedServers:
@@ -51,9 +39,7 @@ class SharedServers:
 
     async def _renew(self):
         await self._stack.aclose()
-        endpoints = await self._stack.enter_async_context(self._start())
-        await make_template(endpoints)
-        return endpoints
+        return await self._stack.enter_async_context(self._start())
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

@@ -7,7 +7,6 @@ import socket
 import sys
 import tempfile
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,16 +15,14 @@ from temporalio.client import WorkflowHistory
 from tests.support.models import ModelServer
 from tests.support.processes import until
 from tests.support.rig import Rig
-from tests.support.servers import own_temporal
-from tests.support.tenancy import AT_ONCE, make_template, tenancy
+from tests.support.servers import temporary_servers as embedded_servers
+from tests.support.tenancy import AT_ONCE, tenancy
 from tests.upgrades.journal import check_agents, record_journal
 from tests.upgrades.releases import RELEASED, Release
 from tests.upgrades.scenarios import SCENARIOS
-from turnkeeper.embedded import embedded_servers
-from turnkeeper.embedded.temporal import DYNAMIC_CONFIG
 
 # So that a scenario can outgrow a run with a few signals.
-SETTINGS = DYNAMIC_CONFIG | AT_ONCE | {"limit.historyCount.suggestContinueAsNew": 120}
+SETTINGS = AT_ONCE | {"limit.historyCount.suggestContinueAsNew": 120}
 
 
 async def main(release):
@@ -36,7 +33,8 @@ async def main(release):
         )
     check_agents()
     histories = {}
-    async with _servers() as endpoints:
+    async with embedded_servers(SETTINGS, wait_for_disk=False) as servers:
+        endpoints = servers.endpoints
         for name, play in SCENARIOS.items():
             async with _rig(endpoints) as rig:
                 ids = await play(rig) or ["turn/api/alice"]
@@ -47,19 +45,6 @@ async def main(release):
             journal, configurations = await record_journal(rig)
     release.write(histories)
     release.write_journal(journal, configurations)
-
-
-@asynccontextmanager
-async def _servers():
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        async with (
-            embedded_servers(folder / "servers", free_ports=True, temporal=False) as servers,
-            own_temporal(folder, SETTINGS) as temporal,
-        ):
-            endpoints = replace(servers.endpoints, temporal=temporal)
-            await make_template(endpoints)
-            yield endpoints
 
 
 @asynccontextmanager
