@@ -1,6 +1,5 @@
 """A real Temporal server and Postgres for the run; a namespace and a database for each test."""
 
-import time
 from contextlib import closing
 
 import pytest
@@ -9,7 +8,7 @@ from hypothesis import settings
 from tests.support.models import ModelServer
 from tests.support.rig import Rig
 from tests.support.servers import container_servers
-from tests.support.shared_servers import SharedServers, temporary_servers
+from tests.support.shared_servers import SharedServers, local_servers
 from tests.support.tenancy import tenancy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -20,22 +19,18 @@ def pytest_addoption(parser):
     parser.addoption(
         "--containers", action="store_true", help="run the shared servers under a Docker engine"
     )
-    parser.addoption("--slow-until", type=float, help="begin no slow test after this Unix time")
 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: bool(item.get_closest_marker("slow")))
-
-
-def pytest_runtest_setup(item):
-    deadline = item.config.getoption("slow_until", None)
-    if deadline and time.time() > deadline and item.get_closest_marker("slow"):
-        pytest.skip("NOT RUN: the time for slow tests is spent")
+    for item in items:
+        if not item.get_closest_marker("slow") and "shared_servers" not in item.fixturenames:
+            item.add_marker("quick")
 
 
 @pytest.fixture(scope="session")
 def shared_servers(pytestconfig):
-    start = container_servers if pytestconfig.getoption("containers", False) else temporary_servers
+    start = container_servers if pytestconfig.getoption("containers", False) else local_servers
     with closing(SharedServers(start)) as shared:
         yield shared
 
