@@ -23,7 +23,7 @@ def _url(url: str) -> str:
 
 
 def _senders(ids: Any) -> frozenset[str]:
-    """A name or a wildcard would match nobody, and never say so."""
+    """Accept only ids. A name or a wildcard would silently match nobody."""
     if not isinstance(ids, list | tuple | set | frozenset):
         raise ValueError('it must be a list of ids, such as ["12345"]')
     # Telegram's ids are numbers, and people type them without quotes.

@@ -35,7 +35,7 @@ _NEEDS = {REACT.name: ("agent loop", LOOPS), MODEL.name: ("model", PROVIDERS)}
 
 
 async def configured_agents(config: Config) -> dict[str, Draft]:
-    """Every agent of the configuration, proven."""
+    """Every agent of the configuration, each checked and loaded once on trial."""
     return {
         name: await _draft(f"{config.origin}: agents.{name}", agent.plugins, config, agent.host)
         for name, agent in config.agents.items()
@@ -93,7 +93,7 @@ def parse_model(
 
 
 async def belongs_to_others(journal: Journal, *, own_database: bool) -> bool:
-    """Whether somebody else chose the agents, so that no fallback may replace them."""
+    """Whether an external database has agents already, which our defaults must not replace."""
     return not own_database and bool(await published_agents(journal))
 
 
@@ -109,9 +109,10 @@ async def prepare(library: Library, name: str, digest: str) -> None:
 
 
 async def _starter_of(journal: Journal) -> Mapping[str, Any]:
-    """The one that the home had last, so that an upgrade downloads nothing and changes no model."""
+    """The starter that this home last used, so that an upgrade changes no model."""
     for entry in (await histories(journal)).get(DEFAULT_AGENT, ()):
-        with suppress(UnfitSnapshot):  # A damaged one is about to be replaced.
+        # A damaged snapshot can be skipped, since publishing the starter replaces it.
+        with suppress(UnfitSnapshot):
             for plugin in (await fetch_snapshot(journal, entry.base)).plugins:
                 if plugin.name == "local" and plugin.settings.get("model") in _STARTERS:
                     return _STARTERS[plugin.settings.get("model")]

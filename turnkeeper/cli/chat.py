@@ -36,7 +36,7 @@ STARTER = (
 
 @dataclass(frozen=True)
 class _Wish:
-    """What the configuration and the options ask for, proven before any server starts."""
+    """The agents that the file and the options ask for, checked before any server starts."""
 
     configured: dict[str, Draft]
     agent: str
@@ -70,17 +70,17 @@ async def chat(
         if deployment.ours and deployment.embedded:
             write_endpoints(settings.home, deployment.embedded)
 
-        chatting = CliConversation(engine, source, name)
+        conversation = CliConversation(engine, source, name)
         if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
-            return await chat_in_pipe(chatting)
+            return await chat_in_pipe(conversation)
         from turnkeeper.cli.terminal import chat_in_terminal
 
-        await chat_in_terminal(chatting, settings.home / "history")
+        await chat_in_terminal(conversation, settings.home / "history")
         return 0
 
 
 async def _publish(journal: Journal, wish: _Wish, *, own_database: bool) -> str:
-    """Publish what is ours to publish, and return the agent for the Sessions that we open."""
+    """Publish the agents that this chat needs, and name the one for the Sessions that it opens."""
     drafts, name = dict(wish.configured), wish.agent
     taken = bool(drafts) or await agents.belongs_to_others(journal, own_database=own_database)
     if wish.with_model:
@@ -102,7 +102,11 @@ async def _publish(journal: Journal, wish: _Wish, *, own_database: bool) -> str:
 async def _settle_session(
     engine: Engine, source: Source, name: str, *, insist: bool
 ) -> PublishedAgent:
-    """The agent that will answer. A Session keeps its own, so to `insist` may take a new one."""
+    """Return the agent that will answer.
+
+    A Session never changes its agent. With `insist`, one that has another agent than `name` is
+    closed and a new one is opened.
+    """
     known = {agent.name: agent for agent in await published_agents(engine.journal)}
     status = await read_status(engine.journal, source)
     if status.agent in known and not insist:
@@ -126,7 +130,7 @@ async def _see_to_workers(
     stack: AsyncExitStack, engine: Engine, agent: PublishedAgent, host: str | None, *, alone: bool
 ) -> None:
     """Run the roles that nobody else does. Tools, above all, may run elsewhere on purpose."""
-    # `chat` opens no channel.
+    # `chat` connects to no chat app, so it could not deliver replies to one.
     roles: list[Role] = [role for role in Role if role is not Role.DELIVERY]
     if not alone:
         queues = await describe_queues(engine.dispatch, roles, [agent.host])

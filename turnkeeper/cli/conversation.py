@@ -52,7 +52,7 @@ class CliConversation:
         return help_text() if typed.word == "help" else notices.status(await self.status())
 
     async def stop_once(self) -> CommandView:
-        """A stop on the way out, which does not wait for a server."""
+        """Send a stop as the program exits: only once, so that an outage cannot hang the exit."""
         return await self.engine.command(self.source, Command(Verb.STOP))
 
     async def status(self) -> Status:

@@ -50,7 +50,8 @@ def _message(record: logging.LogRecord) -> str:
     if isinstance(record.msg, BaseException):
         return _name(record.msg)
     if record.name == "asyncio" and record.exc_info and not _debugging():
-        # It goes on to quote the exception, or a callback's arguments.
+        # Keep only the start: the rest quotes the exception or a callback's arguments, and either
+        # may hold what a person wrote.
         return re.split(r"[(\n]", record.getMessage())[0]
     if not (isinstance(record.args, tuple) and record.args):
         return record.getMessage()
@@ -112,7 +113,8 @@ def log_nowhere() -> None:
 def _log_to(handler: logging.Handler, *, as_json: bool = False) -> None:
     handler.setFormatter(_Formatter(as_json=as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("asyncpg.pool").setLevel(logging.CRITICAL)  # we tell of outages in one line
+    # Turnkeeper logs an outage of Postgres itself, in one line.
+    logging.getLogger("asyncpg.pool").setLevel(logging.CRITICAL)
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # a full disk must not turn each record into a traceback
     # Temporal's native core would otherwise write to the screen.

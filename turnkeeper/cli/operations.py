@@ -31,7 +31,8 @@ def _engine() -> AbstractAsyncContextManager["Engine"]:
     from turnkeeper.cli.logs import log_nowhere
 
     log_nowhere()
-    # No limit bears on a command, so a slip in the configuration cannot hold up a stop.
+    # Commands use no limits, so the configuration is not read. A mistake in it then cannot block a
+    # stop.
     return Deployment.find(load_settings()).engine(Limits())
 
 

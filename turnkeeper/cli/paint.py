@@ -41,7 +41,7 @@ def paint(console: Console, content: RenderableType) -> list[str]:
     for line in console.render_lines(content, pad=False):
         # Padding would be copied with the text, and would wrap when the window narrows.
         line = Segment.adjust_line_length(line, cell_len("".join(s.text for s in line).rstrip()))
-        # Once more, since Markdown decodes: <http://a/%1b> holds an escape character.
+        # Filter again after rendering, which decodes: <http://a/%1b> becomes an escape character.
         segments += [Segment(printable(each.text), each.style) for each in line]
         segments.append(Segment.line())
     with console.capture() as captured:

@@ -27,7 +27,7 @@ _LONGEST_LINE = MAX_TEXT_BYTES + 8  # with a byte order mark and a line ending
 
 
 class Commentary:
-    """Tells why an answer takes its time. A retry that fails as the last did is not news."""
+    """Tells why an answer is slow to come. The same remark twice in a row is printed once."""
 
     def __init__(self) -> None:
         self._last: str | None = None
@@ -102,7 +102,11 @@ class _Script:
 
 
 def _is_ending(event: LoggedEvent) -> bool:
-    """`model_back` only shortens a wait. It may be read after a `/retry` has ended that wait."""
+    """Whether the script can stop waiting for this event's message.
+
+    A `waiting` event with the code `model_back` only shortens an earlier wait. We may read it after
+    a `/retry` has set the message going again, so it must not count as the end of that attempt.
+    """
     is_wake = isinstance(event, WaitingEvent) and event.code == "model_back"
     return event.type in ENDINGS and not is_wake
 

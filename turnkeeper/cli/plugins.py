@@ -53,7 +53,11 @@ async def publish(*, discard_updates: bool, json: bool) -> None:
 
 
 async def publish_at_start(journal: Journal, drafts: Mapping[str, Draft]) -> None:
-    """For `up` and `chat`. They go on after a conflict, since the way out needs their servers."""
+    """Publish as `up` or `chat` starts.
+
+    A conflict with plugins that an agent installed itself is reported and is not fatal, since the
+    command that resolves it needs these servers to be running.
+    """
     try:
         _remark_on(await publication.publish_changed(journal, drafts), drafts)
     except UpdatesInTheWay as error:

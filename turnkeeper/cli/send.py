@@ -33,12 +33,13 @@ async def send(source: Source, new: NewMessage, *, wait: bool, json: bool) -> in
     limits = load_config(settings.config).limits
     log_nowhere()
     async with Deployment.find(settings).engine(limits) as engine:
-        chatting = CliConversation(engine, source)
-        after = (await chatting.recent(1)).last_event_id
-        # It may be stored by the time a server fails. To give up then would invite a second copy.
-        message = (await chatting.patiently(lambda: engine.submit(source, new))).message
+        conversation = CliConversation(engine, source)
+        after = (await conversation.recent(1)).last_event_id
+        # Retry through an outage. The message may be stored already, and if we gave up, the person
+        # would send it again under a new id.
+        message = (await conversation.patiently(lambda: engine.submit(source, new))).message
         if wait and message.state not in ENDINGS:
-            message = await _outcome(chatting, new.id, after)
+            message = await _outcome(conversation, new.id, after)
     accepted = message.state is State.ANSWERED or (not wait and message.state in OPEN)
     if json:
         show_json(message)
@@ -50,10 +51,10 @@ async def send(source: Source, new: NewMessage, *, wait: bool, json: bool) -> in
     return 0 if accepted else 1
 
 
-async def _outcome(chatting: CliConversation, id: str, after: int) -> MessageView:
+async def _outcome(conversation: CliConversation, id: str, after: int) -> MessageView:
     commentary = Commentary()
     reminder = asyncio.get_running_loop().call_later(5, tell, _QUEUED)
-    async with aclosing(chatting.events(after)) as events:
+    async with aclosing(conversation.events(after)) as events:
         while True:
             event = await anext(events)
             if event.message != id or event.type == "received":
@@ -61,8 +62,8 @@ async def _outcome(chatting: CliConversation, id: str, after: int) -> MessageVie
             reminder.cancel()
             commentary.tell_of(event)
             if event.type in ENDINGS:
-                message = await chatting.patiently(
-                    lambda: read_message(chatting.engine.journal, chatting.source, id)
+                message = await conversation.patiently(
+                    lambda: read_message(conversation.engine.journal, conversation.source, id)
                 )
                 if message.state in ENDINGS:
                     return message

@@ -28,7 +28,8 @@ from turnkeeper.journal.agents import published_agents
 from turnkeeper.workers.worker import run_workers
 
 log = logging.getLogger(__name__)
-log.setLevel(logging.INFO)  # what a person would be told, whatever the level
+# These lines are what a terminal would show, so they are logged at any log level.
+log.setLevel(logging.INFO)
 
 STARTER = (
     "The default agent is a small starter model, which is often wrong. "
@@ -120,7 +121,8 @@ async def up(
     _check_host(host)
     async with _service("turnkeeper", listen, monitor_port) as service:
         settings, enter = service.settings, service.stack.enter_async_context
-        if read_endpoints(settings.home):  # before its port is found busy, which says less
+        # Checked before binding the port, since "already running" says more than "port in use".
+        if read_endpoints(settings.home):
             raise HomeInUse(
                 f"Turnkeeper is already running in {settings.home}. "
                 "Stop it, or set TURNKEEPER_HOME to another folder."
@@ -137,7 +139,8 @@ async def up(
         await publish_at_start(engine.journal, drafts)
         if workers:
             hosts = {None, host}
-            # Nobody else will take the work over, and a person is waiting for their prompt.
+            # Drain only briefly: no other worker is there to take over, and the person who pressed
+            # Ctrl-C is waiting for their shell.
             runtime = await enter(run_workers(engine, hosts=hosts, channels=channels, drain=2))
             for agent in [a for a in await published_agents(engine.journal) if a.name in drafts]:
                 if agent.host in hosts:

@@ -182,7 +182,9 @@ class AsyncConversation:
         async with aclosing(with_drafts(frames)) as events:
             async for event in events:
                 if event.type == "deleted":
-                    await self.message(id)  # raises if this one went too
+                    # Something was erased. This raises `NotFound` if it was the message that we
+                    # follow.
+                    await self.message(id)
                 if event.message == id:
                     turns += event.type == "started"
                     ends = await self._is_last(event, id, turns)
@@ -193,7 +195,8 @@ class AsyncConversation:
     async def _is_last(self, event: Event, id: str, turns: int) -> bool:
         if event.type != "failed":
             return event.type in ENDINGS
-        # `retry` takes a failed message up again, so the log may go on.
+        # `retry` can start a failed message again, so this event is the last only if no later Turn
+        # has begun.
         now = await self.message(id)
         return now.state is State.FAILED and len(now.turns) <= turns
 
@@ -237,7 +240,8 @@ class AsyncConversation:
         if last is not None:
             return await self._get(Transcript, "/messages", last=True, limit=last)
         whole = await self._get(Transcript, "/messages", limit=_PAGE)
-        # The first page's event id stays, so that following on from it misses no later change.
+        # Keep the first page's `last_event_id`. A caller who follows events from there also sees
+        # what changed while the later pages were read.
         while whole.next is not None:
             page = await self._get(Transcript, "/messages", limit=_PAGE, after=whole.next)
             whole.messages += page.messages

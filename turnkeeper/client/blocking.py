@@ -48,7 +48,8 @@ class _Portal:
             future.cancel()  # after Ctrl-C, the request must not go on behind the caller's back
 
     def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-        # When this generator is dropped, so is `items`, and the loop then closes it.
+        # If the caller abandons this generator, `items` is collected with it, and the event loop
+        # closes it.
         with suppress(StopAsyncIteration):
             while True:
                 yield self.run(items.__anext__)

@@ -90,13 +90,13 @@ class Gate:
         return Admission(interrupts=self.first_in_line if if_busy is IfBusy.INTERRUPT else None)
 
     def may_run(self, ticket: Ticket) -> bool:
-        """Whether a claim for this Turn is in order. When it is due is for the workflow to say."""
+        """Whether this Turn may be claimed now. Only the workflow checks that a wait is due."""
         if self.busy:
             return ticket == self.first_in_line
         return any(w.ticket == ticket and w.due_at and not w.needs_read for w in self.waiting)
 
     def may_read(self, ticket: Ticket) -> bool:
-        """Whether a historical read for this message is in order."""
+        """Whether a native agent's history may be read for this message: only while idle."""
         return not self.busy and any(w.ticket == ticket and w.needs_read for w in self.waiting)
 
     def next_turn(self, now: datetime) -> Ticket | None:
@@ -115,7 +115,9 @@ class Gate:
         if queued and number == self.seen + 1:
             self.seen = number
             self.queue.append(queued)
-        # A message that we should know of and do not has ended, or the journal was restored.
+        # An input that was seen before needs no reload, unless it names a message that we do not
+        # hold. Then that message has ended since, or the journal was restored from a backup and is
+        # giving out old numbers again. Only the journal can tell which.
         return number <= self.seen and queued in (None, self.active, *self.queue)
 
     def begin(self, ticket: Ticket) -> None:

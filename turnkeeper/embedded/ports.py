@@ -24,7 +24,8 @@ def choose_port(*preferred: object, besides: Collection[int] = ()) -> int:
 def is_free(port: int) -> bool:
     """Whether a server could listen on `port` now."""
     with socket.socket() as probe:
-        # As the servers do; otherwise their own closed connections would count as a use.
+        # The servers set this option too. Without it, their recently closed connections would make
+        # the port look taken.
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((LOOPBACK, port))

@@ -83,7 +83,8 @@ class Server(ABC):
                 try:
                     await self._launch()
                     break
-                except Exception as error:  # whatever it was, giving up would be worse
+                # Keep trying after any error, or the server would stay down for good.
+                except Exception as error:
                     if not reported:
                         logger.error("%s Trying again until it does.", error)
                     pause, reported = min(pause * 2, 5), True
@@ -107,7 +108,7 @@ class Server(ABC):
         return ProgramError(f"{self.title} cannot start: {process.complaint()}. See {log}.")
 
     def _disk_is_full(self) -> bool:
-        # On a full disk the log is empty too.
+        # A server on a full disk cannot log why it ended, so look at the disk ourselves.
         disk = os.statvfs(self.folder)
         return disk.f_bavail * disk.f_frsize < 1e6
 

@@ -47,9 +47,11 @@ def time_left(request: Request) -> float | None:
 
 async def authorize(request: Request) -> None:
     grant: Grant | None = request.state.grant
-    if grant is None or grant.kind == "owner":  # the guard lets None through to open routes only
+    # No grant means a route that needs no token: `guard.py` has refused all others.
+    if grant is None or grant.kind == "owner":
         return
-    check_expiry(grant)  # again, since the body may have come long after the head
+    # The guard checked this when the headers came, but a slow body may have outlasted the token.
+    check_expiry(grant)
     route = request.scope["route"].name
     if route not in ROUTES[grant.kind]:
         raise Refusal("forbidden", f"{_TITLES[grant.kind]} does not open this route.")
@@ -72,7 +74,7 @@ def require(grant: Grant, source: Source, right: Right | None = None) -> None:
 
 
 def sender_of(grant: Grant) -> str | None:
-    """The sender to whose messages its commands are confined, as in a group chat."""
+    """The only sender whose messages this token's commands may touch, or None for any."""
     return grant.sender if isinstance(grant, Guest) else None
 
 

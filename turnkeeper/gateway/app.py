@@ -45,7 +45,8 @@ def create_app(
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        # The guard drops Content-Type. A forged form cannot carry a bearer token anyway.
+        # `guard.py` removes Content-Type, so FastAPI must not insist on it. Its check is there to
+        # stop forms forged by other sites, and those cannot carry a bearer token.
         strict_content_type=False,
         dependencies=[Depends(authorize)],
         exception_handlers=HANDLERS,

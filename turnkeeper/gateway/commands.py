@@ -38,7 +38,8 @@ async def run_command(request: Request, source: Source, command: Command) -> Com
     """Run a command whose id the caller chose, as far as the caller's token reaches."""
     grant = access.grant_of(request)
     access.require(grant, source, command.verb.value)
-    if command.id.startswith(_DECISION):  # taking such an id would block that decision
+    # These ids are reserved for approvals. A command that took one would block that decision.
+    if command.id.startswith(_DECISION):
         raise BadInput(f'Ids that start with "{_DECISION}" are reserved. Use another.')
     confined = replace(command, only_sender=access.sender_of(grant))
     return await engine_of(request).command(source, confined)
@@ -78,7 +79,8 @@ async def approve(request: Request, source: Conversation, id: Name, body: Decisi
 async def decide(request: Request, source: Source, id: str, *, allow: bool) -> CommandView:
     engine, grant = engine_of(request), access.grant_of(request)
     access.require(grant, source, "approve")
-    # Checked here, since a stored refusal would use up the id that the right person needs.
+    # Refuse before anything is stored. A decision's command id is fixed, so a stored refusal would
+    # also be replayed to the person who may decide.
     asker = await reads.read_asker(engine.journal, source, id)
     if access.sender_of(grant) not in (None, asker):
         raise Refusal("forbidden", "This token cannot decide for another sender's message.")

@@ -66,7 +66,8 @@ class Keys:
                 "TURNKEEPER_TOKEN must be printable text, not empty, with no space at either end."
             )
         self._digest = hashlib.sha256(token.encode()).digest()
-        # Whoever holds a grant can test guesses at the API's token offline, so a guess is slow.
+        # Grants are signed with a key made from the API's token, so whoever holds one can test
+        # guesses at that token offline. scrypt makes each guess slow.
         self._key = hashlib.scrypt(token.encode(), salt=b"turnkeeper grants", n=2**13, r=8, p=1)
 
     def sign(self, grant: SignIn | Operator | Guest) -> str:
@@ -74,7 +75,7 @@ class Keys:
         return f"{PREFIX}{claims.decode()}.{self._seal(claims).decode()}"
 
     def read(self, token: bytes) -> Grant:
-        # Digests are all of one length, so the time taken does not tell the token's either.
+        # Compare digests, which have one length, so that timing does not reveal the token's length.
         if hmac.compare_digest(hashlib.sha256(token).digest(), self._digest):
             return Owner()
         claims, _, seal = token.removeprefix(PREFIX.encode()).partition(b".")

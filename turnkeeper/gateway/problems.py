@@ -98,7 +98,8 @@ def _methods_at(request: Request) -> str:
 
 
 async def _on_invalid_request(request: Request, error: RequestValidationError) -> Response:
-    # A misspelt field also makes the right one missing; the misspelling is the better lead.
+    # A misspelt field gives two errors, one unknown and one missing. Report the unknown one, which
+    # shows the misspelling.
     fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     place, *path = fault["loc"]
     name = one_line(".".join(map(str, path)), 60)

@@ -74,7 +74,8 @@ class Reception:
     async def _submit(self, source: Source, incoming: Incoming) -> None:
         if_busy = self.settings.if_busy
         if if_busy is IfBusy.INTERRUPT and self._is_confined(incoming):
-            if_busy = IfBusy.QUEUE  # the running Turn may be another person's
+            # Queue instead, since the running Turn may be another person's.
+            if_busy = IfBusy.QUEUE
         message = NewMessage(
             incoming.id,
             incoming.text,
@@ -89,13 +90,18 @@ class Reception:
     async def _tell_once_per_wait(
         self, source: Source, incoming: Incoming, error: RateLimited
     ) -> None:
-        """By sender, not by conversation: in a group each message of a flood may open a thread."""
+        """Tell a sender of the rate limit once, however many of their messages it refuses.
+
+        This is kept by sender and not by conversation, since in a group each message may open a new
+        thread.
+        """
         now, wait = time.monotonic(), self._waits.get(incoming.sender)
         if wait is None or wait.until <= now:
             wait = self._waits[incoming.sender] = _Wait(
                 now + error.retry_after, source, incoming.id
             )
-        # That message comes again if its reply could not be stored.
+        # Only the first refused message gets the notice. If storing the notice fails, the chat app
+        # delivers that message again, and we try again.
         if (wait.source, wait.message) == (source, incoming.id):
             await self._say(source, incoming.id, notices.rate_limited(str(error)))
 

@@ -63,7 +63,8 @@ async def create_token(
         known = sorted(agent.name for agent in await published_agents(journal))
         if body.agent not in known:
             raise BadInput(f'There is no agent "{body.agent}". {suggest(body.agent, known)}')
-    # Always pinned, or `new` would be a way from a Session's agent to the default one.
+    # The token always names an agent. Otherwise its holder could send `new`, and so leave the
+    # Session's agent for the default one.
     agent = body.agent or (await reads.read_status(journal, source)).agent or DEFAULT_AGENT
     guest = Guest(
         expires=time.time() + body.ttl,

@@ -73,7 +73,10 @@ class Follower:
         return None
 
     async def _ended_unseen(self) -> NativeTurn | None:
-        """No event tells of a turn that ended just before we subscribed, or that was closed."""
+        """The turn's record, if it has ended without an event to tell us.
+
+        That happens when it ends just before we subscribe, or when Codex closes it.
+        """
         if self._active:
             return None
         async for record in self._thread.records():
@@ -104,7 +107,8 @@ class Follower:
             self._turn.stream(message["text"])
 
     def _count(self, usage: Json) -> None:
-        # Codex repeats its last figures on a resume and on a failure, even an earlier turn's.
+        # On a resume or a failure Codex sends its last usage again, even an earlier turn's. So
+        # count it only if the total has changed or, the first time, if we have seen work done.
         is_new = usage["total"] != self._total if self._total else self._has_worked
         self._total = usage["total"]
         if is_new:

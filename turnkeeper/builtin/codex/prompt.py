@@ -20,7 +20,7 @@ _RETURN_TO = (
 
 
 async def input_for(turn: Turn, thread: Thread) -> list[Json]:
-    """The message itself or, if the thread holds it already, a word to go on with it."""
+    """What to send Codex: the message, or a request to continue if the thread has it already."""
     earlier = {anchor.id for anchor in turn.earlier_anchors if anchor.thread == thread.id}
     if earlier:
         others_came_between = False

@@ -18,7 +18,7 @@ _PASSING = {
     "responseStreamDisconnected",
     "responseTooManyFailedAttempts",
 }
-# Codex files these under "other".
+# Temporary faults that Codex gives only the error code "other", so their text must tell.
 _PASSING_TEXTS = ("stream disconnected before completion", "request timed out")
 
 
@@ -48,7 +48,8 @@ def reset_time(rate_limits: Json) -> datetime | None:
     times = [w["resetsAt"] for w in windows if w["usedPercent"] >= 100 and w.get("resetsAt")]
     try:
         return datetime.fromtimestamp(max(times), UTC)
-    except (ValueError, OverflowError, OSError):  # none, or none that a calendar holds
+    # No window is used up, or the reset time is out of range.
+    except (ValueError, OverflowError, OSError):
         return None
 
 

@@ -106,7 +106,8 @@ async def _open(settings: Settings) -> client.ClientConnection:
     if settings.url:
         return await _dial(settings.url, settings.token())
     server = OwnServer(settings)
-    with suppress(OSError):  # if the home is at fault, starting says how
+    # If the home cannot be used, starting the server will report why.
+    with suppress(OSError):
         return await _dial(server.url, None)
     await asyncio.to_thread(server.start)
     while server.is_running():

@@ -74,7 +74,11 @@ async def _idle_thread(turn: Turn, connection: Connection, settings: Settings) -
 
 
 async def _clear(turn: Turn, thread: Thread, settings: Settings) -> None:
-    """See an orphaned native turn out, and let its message have the result if there is one."""
+    """Wait until a native turn that nobody follows has ended, or interrupt it after a while.
+
+    The thread's history is then offered to the engine, so that the message which began that turn
+    can adopt its answer.
+    """
     turn.progress("Waiting for Codex to finish earlier work")
     patience = time.monotonic() + settings.orphan_wait
     interrupted = None

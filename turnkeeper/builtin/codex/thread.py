@@ -23,9 +23,11 @@ _SANDBOX_TYPES = {
     "workspace-write": "workspaceWrite",
     "danger-full-access": "dangerFullAccess",
 }
-# Both do work outside the anchored turn, where neither /stop nor an approval could reach it.
+# Both features work outside the turn that we started, where neither /stop nor an approval could
+# reach them.
 _DEFAULTS = {"features.goals": False, "features.multi_agent": False}
-# With this on, an unreachable model keeps a turn active for ever, and so the gate shut.
+# With unbounded retries, an unreachable model would keep a turn active for ever, and every later
+# message would stay queued.
 _FORCED = {"features.unbounded_connection_retries": False}
 
 
@@ -88,7 +90,8 @@ class Thread:
                 effort=settings.effort,
                 approvalPolicy=settings.approval_policy,
                 approvalsReviewer="user",
-                # A bare policy would drop the details in Codex's own configuration.
+                # Send a policy only to change the type, since it replaces the details that Codex's
+                # own configuration gives.
                 sandboxPolicy={"type": wanted} if wanted not in (None, self._sandbox) else None,
             )
         except RequestRefused as refusal:
@@ -152,7 +155,11 @@ class Thread:
         return ThreadMark(idle and not running, version), last["id"] if running else None
 
     async def _is_held_elsewhere(self) -> bool:
-        """A turn that runs in another server on this home reads like one whose server died."""
+        """Whether another Codex server on the same home is running this thread.
+
+        Its turn would read exactly like one whose server died. Only an attempt to resume tells them
+        apart.
+        """
         try:
             await self.resume()
         except HeldElsewhere:
@@ -171,7 +178,7 @@ class Thread:
 
 
 async def _patiently(connection: Connection, method: str, **params: Any) -> Json:
-    """Make a call that is safe to repeat, and tell the refusals that pass from those that stay."""
+    """Make a call that is safe to repeat. A temporary refusal raises `Unavailable`."""
     try:
         return await connection.call(method, **params)
     except RequestRefused as refusal:

@@ -47,7 +47,8 @@ class ServerConnection:
         """The tools as last listed. Only the first attempt to connect is waited for, briefly."""
         if self._task is None:
             self._patient_until = asyncio.get_running_loop().time() + self.settings.start_wait
-            # An empty context, or the task would keep its first Step's activity and trace.
+            # The task outlives this Step, so it gets an empty context instead of the Step's
+            # activity and trace.
             self._task = asyncio.create_task(self._keep(), context=contextvars.Context())
         if self._patient_until > asyncio.get_running_loop().time():
             with suppress(TimeoutError):
@@ -119,7 +120,9 @@ class ServerConnection:
                 pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _note(self, fault: str) -> None:
-        if self.fault:  # The attempt failed. Otherwise a connection was lost, and calls wait on.
+        # With a fault on record already, this was a failed attempt to connect, so release the calls
+        # that wait for it. After a lost connection, they wait for the next attempt instead.
+        if self.fault:
             self._settle()
         if fault != self.fault:
             log.warning('MCP server "%s" is out of reach: %s', self.name, fault)
@@ -135,7 +138,8 @@ class ServerConnection:
         transport = (
             over_http(settings) if settings.url else over_stdio(self.name, settings, self._lose)
         )
-        # A result that breaks its own output schema is still what the call did.
+        # A result is passed on even if it breaks the tool's output schema, since the call has had
+        # its effect by then.
         client = Client(
             transport, message_handler=self._hear, cache=None, validate_tool_results=False
         )
@@ -164,7 +168,9 @@ class ServerConnection:
                 with anyio.fail_after(self.settings.connect_timeout):
                     self._listed = await _list_tools(client)
             except TimeoutError:
-                if not self._open_calls:  # Many servers do one thing at a time.
+                # Many servers do one thing at a time, so silence during a call is no sign of a dead
+                # one.
+                if not self._open_calls:
                     raise
 
     async def _hear(self, message: object) -> None:

@@ -46,7 +46,8 @@ class Toolbox:
                     return set(names)
             return {own for own, public in names.items() if own in choice or public in choice}
 
-        # A misspelt or renamed tool must not go unguarded, and any of them might be the one.
+        # If `approval` names a tool that the server lacks, we cannot tell which was meant, so every
+        # tool needs approval.
         guarded = chosen("approval", settings.approval, if_unsure=True)
         deferred = chosen("deferred", settings.deferred)
         idempotent = chosen("idempotent", settings.idempotent)

@@ -27,7 +27,8 @@ _BAD_TOKEN = {99991661, 99991663, 99991664, 99991665, 99991671}
 _BOT_NOT_ENABLED = 230006
 _SCOPE_MISSING = 99991672
 _STILL_SENDING = 230049
-# Recalled, deleted, in a thread that is gone, hidden from the bot, cannot start a thread, unknown.
+# The codes for a message that is recalled, deleted, in a thread that is gone, hidden from the bot,
+# unable to start a thread, or unknown.
 _NO_SUCH_MESSAGE = {230011, 230110, 230019, 230050, 230071, 231003, 99992354}
 _MALFORMED = range(99992000, 99993000)
 _OF_THE_MESSAGE_SERVICE = range(230000, 240000)
@@ -83,7 +84,8 @@ class Api:
             with _reaching():
                 return await self._result(await self._http.post(path, json=credentials))
         except ChannelError as error:
-            # However this failed, the request that waits for it has not been made.
+            # Always `NotSent`: even if the sign-in's own outcome is uncertain, the request that
+            # needed the token was never made.
             wait = error.retry_after if isinstance(error, NotSent) else None
             raise NotSent(f"Could not sign in. {error}", retry_after=wait) from None
 
@@ -145,7 +147,9 @@ def _failure(response: httpx.Response, code: int, text: str) -> ChannelError:
     if code == _BOT_NOT_ENABLED:
         return NotSent(text)
     if code == _SCOPE_MISSING and response.request.method == "GET":
-        return Refused(text)  # A send can wait for its scope, but replies must not wait for a read.
+        # A send without its scope is retried until the owner grants it. A read is given up, so that
+        # replies are not held up behind it.
+        return Refused(text)
     if code in _OF_THE_MESSAGE_SERVICE or code in _MALFORMED or response.status_code == 413:
         return Refused(text)
     if response.is_success and not code:

@@ -66,7 +66,8 @@ class Lark(Channel):
         await asyncio.to_thread(import_module, "lark_oapi")
         from . import connection
 
-        with suppress(ChannelError):  # Only a head start: the first mention would ask again.
+        # Learning the bot's id may fail here, since the first mention will ask for it again.
+        with suppress(ChannelError):
             await self._inbound.identify()
         await connection.listen(self._api, partial(self._inbound.handle, receive=receive))
 

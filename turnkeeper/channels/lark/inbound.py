@@ -135,7 +135,8 @@ def _press(event: Json) -> Incoming | None:
             "approval": str(approval),
             "address": {"chat": str(chat)} as address,
         } if chat == event["context"]["open_chat_id"]:
-            # Each press has a token of its own. It is a right to edit the card, so it is not kept.
+            # Each press has its own token, which makes a good id. The token also allows editing the
+            # card, so only its digest is stored.
             id = "press-" + hashlib.sha256(event["token"].encode()).hexdigest()[:32]
             person, private = event["operator"]["open_id"], "root" not in address
             text = f"/{verb} {approval}"

@@ -19,7 +19,8 @@ Json = dict[str, Any]
 _RATE_LIMITS = {"ratelimited", "rate_limited", "message_limit_exceeded"}
 # Slack warns that a call may have partly succeeded before one of these.
 _SERVER_ERRORS = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
-# These pass, or the owner can mend them, so a reply is worth keeping.
+# These errors are temporary, or the app's owner can mend them, so the reply is kept and sent again
+# later.
 _ACCESS_ERRORS = {
     "accesslimited",
     "account_inactive",
@@ -37,7 +38,7 @@ _ACCESS_ERRORS = {
 
 
 class Rejected(Refused):
-    """A refusal that keeps Slack's code, for the callers that have another way."""
+    """A refusal with Slack's error code, so that a caller can choose another way by it."""
 
     def __init__(self, method: str, code: str) -> None:
         super().__init__(f"Slack refused {method}: {code}.")
@@ -45,7 +46,7 @@ class Rejected(Refused):
 
 
 class MissingScope(NotSent):
-    """The owner can mend this, so a send waits for it. A look-up does not."""
+    """The token lacks a scope. A send is retried until it is granted; a look-up is given up."""
 
 
 def open_session(base_url: str) -> aiohttp.ClientSession:

@@ -93,7 +93,8 @@ class Slack(Channel):
         return str((await self._api.post("chat.postMessage", **arguments))["ts"])
 
     async def _with_key(self, address: Address, key: str, **span: str) -> list[str]:
-        # Another bot in the chat may be Turnkeeper too, and answer the same message.
+        # Match our own user as well as the key. Another Turnkeeper bot in this chat may have
+        # answered the same message, with the same key.
         user = await self._bot_user()
         return [
             message["ts"]

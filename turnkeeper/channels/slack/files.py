@@ -45,7 +45,7 @@ class Files:
         raise _withheld()
 
     def _is_slacks(self, url: str) -> bool:
-        """A download shows the bot's token, and a file's URL can be anyone's."""
+        """Whether the URL is Slack's own. A download sends the bot's token, so no other will do."""
         try:
             return _origin(URL(url)) in self._trusted and "@" not in URL(url).raw_authority
         except ValueError:

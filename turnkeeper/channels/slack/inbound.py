@@ -31,7 +31,7 @@ class Reader:
             if payload.get("type") == "event_callback":
                 return await self._message(payload)
         except (AttributeError, LookupError, TypeError) as error:
-            # It would be no better the next time.
+            # Drop it instead of raising, since Slack would only deliver the same event again.
             log.warning("Ignored a malformed event from Slack (%s).", type(error).__name__)
         return None
 

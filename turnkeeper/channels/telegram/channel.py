@@ -154,7 +154,8 @@ class TelegramChannel(Channel):
             data = bytearray()
             async with self._files.stream("GET", file.file_path or "") as response:
                 if not response.is_success:
-                    # An update that is left to come again holds up every chat of the bot.
+                    # Only a temporary fault makes Telegram deliver the update again, since until it
+                    # is acknowledged, every chat of the bot waits behind it.
                     passing = response.is_server_error or response.status_code in (408, 429)
                     failure = Uncertain if passing else Refused
                     raise failure(f"Telegram answered {response.status_code} to a download.")

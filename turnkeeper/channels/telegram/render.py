@@ -187,7 +187,7 @@ def _without_images(tokens: Sequence[Token]) -> Iterator[Token]:
 
 
 def _keep_urls_working(text: str, formats: Sequence[Format]) -> Iterator[Run]:
-    """What stops an @ from mentioning would also break a bare URL, so that gets a link."""
+    """Make a link of each bare URL with an @, which our guard against mentions would break."""
     for piece in _URL_WITH_AT.split(text):
         if "/@" in piece and _WEB_LINK.fullmatch(piece):
             yield piece, [Format("text_link", piece), *formats]

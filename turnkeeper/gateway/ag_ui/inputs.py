@@ -16,7 +16,7 @@ def last_question(messages: list[ag.Message]) -> tuple[int, ag.UserMessage]:
 
 
 def to_message(question: ag.UserMessage, agent: str | None) -> NewMessage:
-    """It keeps the front end's id, so a run that is sent again does not run it twice."""
+    """The message keeps the front end's id, so a repeated request does not run it twice."""
     if isinstance(question.content, str):
         return NewMessage(question.id, question.content, agent=agent)
     texts = [part.text for part in question.content if isinstance(part, ag.TextPart)]

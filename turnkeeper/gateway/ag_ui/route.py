@@ -93,7 +93,8 @@ class _Watch:
     run: ag.RunAgentInput
 
     async def reply(self, id: str, text: str, woken: str | None, start: int) -> Events:
-        if any(message.id == id for message in self.run.messages):  # a repeat, and shown already
+        # The front end has this reply already, so the request is a repeat.
+        if any(message.id == id for message in self.run.messages):
             yield finished(self.run)
             return
         for event in said(id, text):
@@ -121,7 +122,8 @@ class _Watch:
                     translated = list(translation.end(_DELETED))
                 else:
                     translated = []
-                # An approval, a wait or a failure ends the run only if the log has no sequel.
+                # An approval, a wait or a failure ends the run only if nothing came after it, such
+                # as a decision or a retry. So find where the log ends now, and read that far.
                 if translation.ending and event.id > horizon and event.message == message:
                     _, horizon = await reads.read_position(journal, source)
                 if behind:

@@ -49,7 +49,7 @@ class Translation:
             case events.DeltaEvent():
                 yield from self._say(text)
             case events.ResetEvent():
-                # AG-UI cannot take text back, but for a snapshot that leaves it out.
+                # AG-UI has no event that withdraws text, so send a snapshot without that text.
                 if void := self._speaking:
                     yield from self._fall_silent()
                     self.messages = [kept for kept in self.messages if kept is not void]
@@ -87,7 +87,8 @@ class Translation:
             case events.ReceivedEvent() if not event.queued:
                 pass
             case events.ReasoningEvent():
-                pass  # a custom event could not be taken back at a `reset`
+                # Reasoning is not sent: as a custom event, it could not be withdrawn at a `reset`.
+                pass
             case _:
                 yield _custom(event)
 
@@ -99,7 +100,11 @@ class Translation:
             yield ag.TextMessageStartEvent(message_id=self._speaking.id, role="assistant")
 
     def end(self, ending: ag.BaseEvent | None) -> Events:
-        """A front end would show a call with no result as running, or try to run it itself."""
+        """Close all that is open, and note how the run ends.
+
+        Each open call gets a result. Otherwise a front end would show it as running, or try to run
+        it itself.
+        """
         yield from self._fall_silent()
         for call in list(self._calls):
             yield self._result(call, "The call was stopped.")
@@ -107,7 +112,7 @@ class Translation:
         self._ending = ending
 
     def _begin_step(self, event: LoggedEvent) -> None:
-        # From the log alone, so that every run of this message gives the same ids.
+        # The id depends only on the event log, so a front end that reconnects sees the same ids.
         self._step = f"{self.message}:{event.id}"
 
     def _say(self, text: str) -> Events:
