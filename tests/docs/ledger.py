@@ -149,6 +149,7 @@ RUN_ELSEWHERE = {
     Example("client.md", "Launch it."): _CLIENT,
     Example("client.md", "ticket-7"): _CLIENT,
     Example("browser.md", "EventSource"): "tests/gateway/console/test_console.py",
+    Example("README.md", "kill -9"): "tests/docs/test_demo.py",
     Example("models.md", "class Acme"): "tests/plugin/models/test_manual.py",
 }
 

@@ -44,7 +44,7 @@ def test_every_block_is_tested_or_listed_with_a_reason():
     unknown = [str(block) for block in blocks() if block not in known]
     assert not unknown, "Give each an entry in tests/docs/ledger.py"
     for example, test in ledger.RUN_ELSEWHERE.items():
-        assert f"docs/{example.page}" in (ROOT / test).read_text()
+        assert PAGES[example.page].relative_to(ROOT).as_posix() in (ROOT / test).read_text()
 
 
 @pytest.mark.parametrize("block", blocks("toml"), ids=str)

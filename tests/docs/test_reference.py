@@ -4,14 +4,24 @@ The tables of events and errors are held by tests/gateway/test_openapi.py.
 """
 
 import importlib
-import inspect
 import re
 import tomllib
+from inspect import Parameter
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.docs.manual import PAGES, ROOT, anchors, first_column, links, section, text_of
+from tests.docs.manual import (
+    PAGES,
+    ROOT,
+    Example,
+    anchors,
+    code_spans,
+    first_column,
+    links,
+    section,
+    text_of,
+)
 from turnkeeper.channels.registry import CHANNELS, parse_binding
 from turnkeeper.cli.app import app
 from turnkeeper.config.environment import Settings
@@ -30,6 +40,20 @@ def test_every_relative_link_and_anchor_resolves():
                 ):
                     broken.append(f"{page}: {link}")
     assert not broken
+
+
+def test_each_file_that_the_page_for_contributors_names_exists():
+    spans = code_spans("contributing.md")
+    paths = [
+        span for span in spans if re.fullmatch(r"[\w./-]*(/[\w.-]*|\.(py|sql|toml|txt))", span)
+    ]
+    assert {"workflows/turn.py", "turnkeeper/core/", "constraints.txt"} <= set(paths)
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
+def test_ci_runs_the_readmes_test_command():
+    commands = Example("README.md", "pytest").text.strip().split(" && ")
+    assert set(commands) <= set((ROOT / ".ci/run").read_text().splitlines())
 
 
 def test_the_readmes_table_has_every_page_once():
@@ -94,13 +118,39 @@ def test_the_tables_of_bindings_have_each_setting_with_its_default(channel):
         assert re.search(rf"^\|.*`{name}`{shown}", tables, re.M), name
 
 
-def test_the_page_on_the_command_line_has_every_command_and_option():
-    page = text_of("cli.md") + text_of("publishing.md")
-    for parent in app, app["plugin"]:
+def commands():
+    for prefix, parent in ("", app), ("plugin ", app["plugin"]):
         for name in parent:
-            if command := not name.startswith("-") and parent[name].default_command:
-                assert re.search(rf"`(turnkeeper )?(plugin )?{name}\b", page), name
-                for option in inspect.signature(command).parameters.values():
-                    if option.kind is option.KEYWORD_ONLY and option.name != "where":
-                        flag = "-c" if option.name == "conversation" else f"--{option.name}"
-                        assert flag.replace("_", "-") in page, (name, flag)
+            if not name.startswith("-") and parent[name].default_command:
+                yield pytest.param(prefix + name, parent[name], id=prefix + name)
+
+
+def said_of(command, page):
+    """The section that a command heads, or else its row and the prose around that table."""
+    for text in re.split(r"^## ", page, flags=re.M):
+        if text.startswith(f"{command}\n"):
+            return text
+        if row := re.search(rf"^\|[^|]*`{command}[ `].*", text, re.M):
+            return row[0] + re.sub(r"^\|.*", "", text, flags=re.M)
+    raise AssertionError(f"The page lacks the command {command}")
+
+
+def undocumented_options(name, command, page):
+    shown = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", said_of(name, page)))
+    arguments = command.assemble_argument_collection()
+    options = [each for each in arguments if each.field_info.kind is Parameter.KEYWORD_ONLY]
+    return [each.name for each in options if not each.children and shown.isdisjoint(each.names)]
+
+
+@pytest.mark.parametrize(("name", "command"), list(commands()))
+def test_the_page_on_the_command_line_gives_each_command_its_options(name, command):
+    assert undocumented_options(name, command, text_of("cli.md")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "option"),
+    [("delete", "[--sender ID]", "--sender"), ("send", "-c CONVERSATION", "--conversation")],
+)
+def test_an_option_is_missed_though_its_letters_stand_elsewhere_on_the_page(name, words, option):
+    page = text_of("cli.md").replace(words, "")
+    assert undocumented_options(name, app[name], page) == [option]

@@ -20,7 +20,7 @@ from tests.gateway.support import (
     post,
 )
 from tests.support.models import call
-from turnkeeper.core.states import State
+from turnkeeper.core import events
 from turnkeeper.gateway import access
 from turnkeeper.gateway.problems import CODES
 from turnkeeper.programs import clean_environment
@@ -34,17 +34,18 @@ FIELDS = {
 
 
 def emissions():
-    """Each place where the journal logs an event of a named type, with the fields that it adds."""
+    """Each place where the journal makes an event, with the fields that it adds."""
     for path in (ROOT / "turnkeeper/journal").glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             match node:
-                case ast.Call(ast.Attribute(attr="emit" | "_add"), [ast.Constant(type), *_], named):
-                    yield type, {keyword.arg for keyword in named}
+                case ast.Call(ast.Name(name), [], named) if name.endswith("Event"):
+                    type = getattr(events, name).model_fields["type"].default
+                    yield type, {keyword.arg for keyword in named} - {"text"}
 
 
 def test_every_event_that_the_journal_logs_is_typed_with_its_fields():
-    # `endings.tell` names these for the state that the message has reached.
-    logged = {state.value: {"code"} for state in (State.FAILED, State.REJECTED, State.EXPIRED)}
+    # The types allow unknown fields, so mypy would not notice a misspelt one.
+    logged = {}
     for type, fields in emissions():
         logged.setdefault(type, set()).update(fields)
     assert logged == FIELDS

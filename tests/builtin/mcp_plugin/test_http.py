@@ -80,7 +80,7 @@ async def test_only_the_settings_decide_how_far_a_tool_is_trusted(server):
 
 async def test_a_misspelt_name_under_approval_guards_every_tool(server, caplog):
     async with server.up(), Agent(hr={"url": server.url, "approval": ["ad"]}) as agent:
-        assert all(tool.approval for tool in (await agent.offered()).values())
+        assert {tool.approval for tool in (await agent.offered()).values()} == {True}
         assert not (await agent.run(ADD)).ok
 
     assert 'has no tool "ad"' in caplog.text
