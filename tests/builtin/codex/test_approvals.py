@@ -67,9 +67,9 @@ async def test_a_change_proposed_while_no_worker_ran_is_shown_in_full(start, rig
 async def test_an_approval_that_expires_is_a_refusal(start, rig, llm, repo):
     await start(approval_policy="untrusted", limits={"approval_expiry": 0.2})
     llm.on("work", run("touch file"))
-    llm.on("work", say("RequestRefused."))
+    llm.on("work", say("Refused."))
 
-    assert (await rig.ask("work")).answer == "RequestRefused."
+    assert (await rig.ask("work")).answer == "Refused."
     assert not any(repo.iterdir())
 
 

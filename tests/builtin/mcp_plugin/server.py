@@ -47,6 +47,7 @@ def make_server(folder):
         return [
             types.ImageContent(data="AAAA", mime_type="image/png"),
             types.EmbeddedResource(resource=note),
+            types.ResourceLink(name="album", uri="file:///album"),
         ]
 
     @server.tool()

@@ -50,7 +50,10 @@ async def test_errors_and_other_content_become_text(server):
     assert not refused.ok and "no such employee" in refused.text
     assert invalid.text.startswith("Invalid arguments") and not (server.folder / "added").exists()
     assert "image/png" in picture.text and "a cat" in picture.text and "AAAA" not in picture.text
-    assert len(large.text) == 2_000_000
+    assert picture.text.endswith("[Link to album: file:///album]")
+    assert large.text.endswith(
+        "x\n[Shortened: these are the first 30,000 of 2,000,000 characters.]"
+    )
 
 
 async def test_every_name_is_made_valid_and_leads_to_its_own_tool(server):

@@ -88,7 +88,7 @@ def _as_text(block: types.ContentBlock) -> str:
         case types.TextContent(text=text):
             return text
         case types.ResourceLink():
-            return f"[ServerConnection to {block.name}: {block.uri}]"
+            return f"[Link to {block.name}: {block.uri}]"
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
             return f"[{resource.uri}]\n{resource.text}"
         case types.EmbeddedResource(resource=resource):
