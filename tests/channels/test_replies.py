@@ -7,6 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from turnkeeper.core import notices
+from turnkeeper.core.events import LoggedEvent, parse_event
 from turnkeeper.core.notices import RECOVERED
 from turnkeeper.core.replies import (
     MAX_REPEATS,
@@ -23,27 +24,33 @@ from turnkeeper.core.replies import (
 QUOTA = {"code": "usage_limit_exceeded", "reason": "quota", "retry_at": "soon"}
 
 
+def reply_to(type, text, data, *, attempts):
+    event = parse_event({"type": type, "text": text, **data})
+    assert event.__class__ is not LoggedEvent, "an event that fits no type would owe nothing"
+    return reply_to_event(event, attempts=attempts)
+
+
 @pytest.mark.parametrize(
     ("type", "data", "reply"),
     [
-        ("received", {"queued": False}, OwedReply(Kind.PROGRESS, WORKING)),
-        ("received", {"queued": True}, OwedReply(Kind.PROGRESS, QUEUED)),
+        ("received", {"queued": False, "sender": None}, OwedReply(Kind.PROGRESS, WORKING)),
+        ("received", {"queued": True, "sender": None}, OwedReply(Kind.PROGRESS, QUEUED)),
         ("answered", {"adopted": False}, OwedReply(Kind.ANSWER, "text")),
         ("answered", {"adopted": True}, OwedReply(Kind.ANSWER, f"**{RECOVERED}**\n\ntext")),
-        ("failed", {}, OwedReply(Kind.NOTICE, "text")),
-        ("rejected", {}, OwedReply(Kind.NOTICE, "text")),
-        ("expired", {}, OwedReply(Kind.NOTICE, "text")),
-        ("command", {}, OwedReply(Kind.INFO, "text")),
+        ("failed", {"code": "refused"}, OwedReply(Kind.NOTICE, "text")),
+        ("rejected", {"code": "busy"}, OwedReply(Kind.NOTICE, "text")),
+        ("expired", {"code": "expired"}, OwedReply(Kind.NOTICE, "text")),
+        ("command", {"command": "stop", "session": 1}, OwedReply(Kind.INFO, "text")),
         ("delta", {}, None),
-        ("tool_call", {}, None),
+        ("tool_call", {"call": "c1", "tool": "sh", "arguments": {}}, None),
     ],
 )
 def test_an_event_owes_its_reply(type, data, reply):
-    assert reply_to_event(type, "text", data, attempts=0) == reply
+    assert reply_to(type, "text", data, attempts=0) == reply
 
 
 def test_a_blank_answer_still_says_something():
-    assert "empty" in reply_to_event("answered", " \n", {"adopted": False}, attempts=0).text
+    assert "empty" in reply_to("answered", " \n", {"adopted": False}, attempts=0).text
 
 
 @pytest.mark.parametrize(
@@ -57,13 +64,13 @@ def test_a_blank_answer_still_says_something():
     ],
 )
 def test_a_wait_is_told_at_its_start_and_its_end_but_not_at_each_attempt(attempts, data, told):
-    reply = reply_to_event("waiting", "text", data, attempts=attempts)
+    reply = reply_to("waiting", "text", data, attempts=attempts)
     assert reply == (OwedReply(Kind.NOTICE, "text") if told else None)
 
 
 def in_a_chat(tool, arguments):
     data = {"approval": "7", "tool": tool, "arguments": arguments}
-    return reply_to_event("approval", "", data, attempts=0).text
+    return reply_to("approval", "", data, attempts=0).text
 
 
 def code_blocks(markdown):

@@ -18,8 +18,7 @@ async def test_a_retry_is_answered_though_news_of_the_model_came_before_it(
         yield "hi"
         async with lock(rig.journal, source("alice")) as conversation:
             [message] = conversation.in_state("waiting")
-            when = {"reason": message.reason, "retry_at": message.due_at.isoformat()}
-            await endings.tell(conversation, message, "model_back", notices.MODEL_BACK, **when)
+            await endings.tell(conversation, message, "model_back", notices.MODEL_BACK)
         yield "/retry"
 
     monkeypatch.setattr(piped, "_lines", lines)

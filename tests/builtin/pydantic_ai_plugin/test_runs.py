@@ -138,7 +138,7 @@ async def test_each_model_request_is_a_step_and_run_limits_span_them(chat, model
     """
     async with chat(code) as it:
         it.max_steps = 1
-        with pytest.raises(StepError, match="after 1 Steps"):
+        with pytest.raises(StepError, match="limit of 1 Steps"):
             await it.send("one")
         assert len(model.requests) == 1
         it.max_steps = 9
@@ -176,7 +176,8 @@ async def test_a_guarded_tool_runs_only_when_a_person_allows_it(chat, model):
         await it.send("The history must be well formed.")
 
     assert len(reply.asked) == 4 and len(model.requests_for("go")) == 2
-    assert results == ["wiped a", "Denied.", "paid 1 of [1]", "paid 20 of [1, 20]", "Denied."]
+    refused = "The person refused it."
+    assert results == ["wiped a", refused, "paid 1 of [1]", "paid 20 of [1, 20]", refused]
 
 
 async def test_a_model_cannot_approve_its_own_call(chat, model):
@@ -192,7 +193,7 @@ async def test_a_model_cannot_approve_its_own_call(chat, model):
     script(model, "go", call("pay", {"approved": True}), say("done"))
     async with chat(code) as it:
         await it.send("go")
-    assert told(model) == ["Denied."]
+    assert told(model) == ["The person refused it."]
 
 
 async def test_a_tool_sees_the_run_and_is_shown_as_the_model_called_it(chat, model):
