@@ -1,0 +1,386 @@
+-- Today's schema, for reading. Databases are made by migrations/, and
+-- tests/journal/test_schema_file.py holds the two equal: change this file with each new migration.
+--
+-- Values that come from people, models or plugins are json rather than jsonb, which would refuse
+-- \u0000 and reorder keys. A column that references `snapshots` keeps that snapshot from removal.
+
+-- The versions that have been applied. schema.py makes this table.
+CREATE TABLE turnkeeper_migrations (
+    version    integer PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);
+
+
+-- Agents
+
+-- One version of an agent: its plugins' source, settings and files.
+CREATE TABLE snapshots (
+    digest    text PRIMARY KEY,  -- the SHA-256 of `content`, in hex
+    content   bytea NOT NULL,
+    stored_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- An agent's snapshot can move away from its configuration, by a promotion or a rollback.
+CREATE TABLE agents (
+    name       text PRIMARY KEY,
+    snapshot   text NOT NULL REFERENCES snapshots,  -- what a new Turn binds
+    host       text,                                -- if set, only that host's workers run it
+    base       text NOT NULL REFERENCES snapshots,  -- `snapshot`, less what it installed itself
+    configured text  -- what the configuration last described; a rollback leaves it be
+);
+
+-- The recent history of each agent, withdrawn ones included: its row of `agents` at each change.
+CREATE TABLE publications (
+    id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    agent    text NOT NULL,
+    snapshot text NOT NULL REFERENCES snapshots,
+    base     text NOT NULL REFERENCES snapshots,
+    host     text,
+    cause    text NOT NULL
+        CHECK (cause IN ('configuration', 'promotion', 'rollback', 'withdrawal')),
+    at       timestamptz NOT NULL DEFAULT clock_timestamp()
+);
+CREATE INDEX publications_agent ON publications (agent, id);
+
+
+-- Conversations and their inputs
+
+-- Whoever writes to a conversation locks this row first.
+CREATE TABLE conversations (
+    id               bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    binding          text NOT NULL,               -- the channel's name in the configuration, or api
+    name             text NOT NULL,
+    session          integer NOT NULL DEFAULT 1,  -- the open Session; `new` raises it
+    agent            text,                        -- of the open Session, from its first message on
+    last_input       bigint NOT NULL DEFAULT 0,   -- counts messages, commands, expiries and wakes
+    signalled        bigint NOT NULL DEFAULT 0,   -- the last input that Temporal has acknowledged
+    last_event       bigint NOT NULL DEFAULT 0,
+    last_input_at    timestamptz NOT NULL DEFAULT now(),
+    resting          boolean NOT NULL DEFAULT false,      -- its run was told to complete
+    swept_at         timestamptz NOT NULL DEFAULT now(),  -- when the sweep last looked for its run
+    address          json,  -- where replies go; without one, the event log is the delivery
+    courier          integer NOT NULL DEFAULT 0,  -- the fence of its delivery
+    deleted_at_input bigint,                      -- while this is its last input, it is not listed
+    pruned           bigint NOT NULL DEFAULT 0,   -- the last event that pruning has seen
+    unpruned_since   timestamptz,                 -- null while pruning has nothing to look at
+    UNIQUE (binding, name)
+);
+CREATE INDEX conversations_unsignalled ON conversations (id) WHERE signalled < last_input;
+CREATE INDEX conversations_awake ON conversations (last_input_at) WHERE NOT resting;
+CREATE INDEX conversations_unpruned ON conversations (unpruned_since)
+    WHERE unpruned_since IS NOT NULL;
+
+-- A message is open while it is queued, running or waiting. core/states.py has its moves.
+CREATE TABLE messages (
+    -- What came in.
+    key            text PRIMARY KEY,  -- random, so that ids derived from it are unique everywhere
+    conversation   bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    number         bigint NOT NULL,   -- its place among the conversation's inputs
+    id             text NOT NULL,     -- the sender's name for it, by which a redelivery is known
+    digest         bytea NOT NULL,    -- of its content, to tell a redelivery from a reuse of the id
+    session        integer NOT NULL,  -- the Session whose transcript it joins
+    agent          text NOT NULL,     -- the one that answers it
+    host           text,              -- that agent's when the message came
+    sender         text,              -- who wrote it, if that is known
+    text           text NOT NULL,     -- what they wrote
+    urgent         boolean NOT NULL,  -- it interrupted another, and runs next
+    trace          text,              -- a W3C traceparent, if it was stored inside a trace
+    created_at     timestamptz NOT NULL DEFAULT now(),  -- `queue_expiry` counts from here
+
+    -- Where it stands.
+    state          text NOT NULL CHECK (state IN
+        ('queued', 'running', 'waiting', 'answered', 'stopped', 'failed', 'rejected', 'expired')),
+    turns          integer NOT NULL DEFAULT 0,  -- how many it has begun, not counting children
+    place          bigint,  -- its order in the transcript: the event of its last start or adoption
+    snapshot       text REFERENCES snapshots,  -- bound by its first Turn, and null once it ends
+    candidate      text REFERENCES snapshots,  -- staged by its agent, and published when it ends
+
+    -- Why it waits, and until when. core/waiting.py has the rules.
+    reason         text CHECK (reason IN ('quota', 'unavailable', 'adoption', 'retry')),
+    due_at         timestamptz,  -- of the next continuation or read; null when none is left
+    attempts       integer NOT NULL DEFAULT 0,    -- how far it has come in `quota_backoff`
+    early_attempts integer NOT NULL DEFAULT 0,    -- those it got because a model served again
+    waits_for      text[],                        -- the models whose return would wake it
+    refused_by     text[] NOT NULL DEFAULT '{}',  -- those whose quota refused its own call
+    reads          integer NOT NULL DEFAULT 0,    -- fruitless looks for a native agent's answer
+    read_until     timestamptz,                   -- when those looks end
+
+    -- What came of it.
+    answer         text,  -- the final text
+    partial        text,  -- what had been streamed when it was stopped
+    adopted        boolean NOT NULL DEFAULT false,  -- the answer was read back from a native agent
+    model          text,  -- the one that answered
+    reasoning      json,  -- of the answer: a provider's opaque value, for its later prompts
+    files          json,  -- of the answer: the id, name, media type and size of each
+    notice_code    text,  -- why it waits or has no answer, for programs
+    notice         text,  -- the same, for people
+
+    UNIQUE (conversation, id),
+    UNIQUE (conversation, number),
+    CONSTRAINT answered_has_answer CHECK ((state = 'answered') = (answer IS NOT NULL)),
+    CONSTRAINT waiting_has_reason CHECK ((state = 'waiting') = (reason IS NOT NULL))
+);
+CREATE UNIQUE INDEX one_running_message ON messages (conversation) WHERE state = 'running';
+CREATE INDEX messages_open ON messages (conversation)
+    WHERE state IN ('queued', 'running', 'waiting');
+CREATE INDEX messages_transcript ON messages (conversation, session, place);
+CREATE INDEX messages_snapshot ON messages (snapshot) WHERE snapshot IS NOT NULL;
+CREATE INDEX messages_candidate ON messages (candidate) WHERE candidate IS NOT NULL;
+CREATE INDEX messages_sender ON messages (sender) WHERE sender IS NOT NULL;
+CREATE INDEX messages_waiting_for ON messages (created_at) WHERE waits_for IS NOT NULL;
+
+-- What a message's sender attached.
+CREATE TABLE attachments (
+    message    text NOT NULL REFERENCES messages ON DELETE CASCADE,
+    ordinal    integer NOT NULL,
+    name       text NOT NULL,
+    media_type text NOT NULL,
+    data       bytea NOT NULL,
+    PRIMARY KEY (message, ordinal)
+);
+
+-- Each command with its outcome, so that a repeat gets the same reply and does nothing.
+CREATE TABLE commands (
+    conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    number       bigint NOT NULL,  -- its place among the conversation's inputs
+    id           text NOT NULL,
+    verb         text NOT NULL,
+    text         text NOT NULL,    -- what its sender was told
+    messages     text[] NOT NULL,  -- the ids of those that it acted on
+    created_at   timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (conversation, number),
+    UNIQUE (conversation, id)
+);
+
+-- All that is kept of a deleted message: enough to refuse a redelivery.
+CREATE TABLE tombstones (
+    conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    id_digest    bytea NOT NULL,
+    PRIMARY KEY (conversation, id_digest)
+);
+
+-- A sender's allowance is whole again at `rested_at`. Rows in the past mean nothing.
+CREATE TABLE senders (
+    binding   text NOT NULL,
+    sender    text NOT NULL,
+    rested_at timestamptz NOT NULL,
+    PRIMARY KEY (binding, sender)
+);
+
+
+-- The work on a message
+
+-- A line of Steps is called work. Its id is the message's key, or for a child Turn its call's id.
+CREATE TABLE turns (
+    id            text PRIMARY KEY,
+    message       text NOT NULL REFERENCES messages ON DELETE CASCADE,
+    work          text NOT NULL,
+    ordinal       integer NOT NULL,  -- among the Turns of its work, from 1
+    snapshot      text,              -- what it ran on, which may have been removed since
+    run_id        text,              -- of the workflow run that began it, for links only
+    status        text NOT NULL DEFAULT 'running'
+        CHECK (status IN ('running', 'completed', 'interrupted', 'failed')),
+    error_code    text,
+    error         text,
+    fence         integer NOT NULL DEFAULT 0,      -- counts claims; only the latest may write
+    held          boolean NOT NULL DEFAULT false,  -- still true at the next claim: a worker died
+    crashes       integer NOT NULL DEFAULT 0,      -- such deaths, in the current Step
+    failing_since timestamptz,                     -- `step_retry_window` counts from here
+    steps         integer NOT NULL DEFAULT 0,      -- those that asked for effects
+    seconds       double precision NOT NULL DEFAULT 0,  -- spent in Steps, not waiting
+    text_from     bigint NOT NULL DEFAULT 0,       -- the current Step's text follows this event
+    input_tokens  bigint NOT NULL DEFAULT 0,       -- these two hold only what release 0.1.0 counted
+    output_tokens bigint NOT NULL DEFAULT 0,
+    started_at    timestamptz NOT NULL DEFAULT now(),
+    ended_at      timestamptz,
+    UNIQUE (message, work, ordinal),
+    CONSTRAINT ended_has_time CHECK ((status = 'running') = (ended_at IS NULL)),
+    CONSTRAINT failed_has_code CHECK (status <> 'failed' OR error_code IS NOT NULL)
+);
+CREATE UNIQUE INDEX one_running_turn ON turns (work) WHERE status = 'running';
+
+CREATE FUNCTION refuse_to_reopen() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE integrity_constraint_violation USING MESSAGE = format('Turn %s has ended', OLD.id);
+END $$;
+CREATE TRIGGER a_turn_ends_once BEFORE UPDATE ON turns
+    FOR EACH ROW WHEN (OLD.status <> 'running') EXECUTE FUNCTION refuse_to_reopen();
+
+-- The Steps that asked for effects. The one that answers is recorded in its message or call.
+CREATE TABLE steps (
+    message   text NOT NULL REFERENCES messages ON DELETE CASCADE,
+    work      text NOT NULL,
+    number    integer NOT NULL,  -- from 1, through all the Turns of its work
+    snapshot  text NOT NULL,     -- `state` means nothing to another
+    text      text NOT NULL,     -- what the agent said along with its request
+    state     json,              -- what the plugin hands to its next Step
+    model     text,              -- these three are as in `messages`
+    reasoning json,
+    files     json,
+    PRIMARY KEY (message, work, number)
+);
+
+-- The effects of a Step: tool calls, questions for the person, and child Turns.
+CREATE TABLE calls (
+    id            text PRIMARY KEY,  -- work, step and ordinal, joined by _
+    message       text NOT NULL,
+    work          text NOT NULL,
+    step          integer NOT NULL,
+    ordinal       integer NOT NULL,
+    -- `kind` is what was asked for, and `stage` what it needs next. A tool call may begin at 'ask',
+    -- for its approval, and go on to 'child'.
+    kind          text NOT NULL CHECK (kind IN ('tool', 'ask', 'child')),
+    stage         text NOT NULL CHECK (stage IN ('ask', 'tool', 'child', 'done')),
+    name          text NOT NULL,
+    arguments     json NOT NULL,
+    model_id      text NOT NULL,  -- what the model called it
+    approval      text,           -- the id by which a person decides it
+    expires_at    timestamptz,    -- of that approval
+    approved      boolean NOT NULL DEFAULT false,
+    fence         integer NOT NULL DEFAULT 0,    -- also how often the tool has been started
+    child_text    text,                          -- what its child Turn was asked
+    snapshot      text REFERENCES snapshots,     -- the child's, while it is open
+    reveals       text[] NOT NULL DEFAULT '{}',  -- deferred tools that later Steps may call
+    seconds       double precision NOT NULL DEFAULT 0,  -- spent in the tool
+    ok            boolean,
+    result        text,  -- a Step is shown at most `max_tool_result` characters of it
+    result_length integer GENERATED ALWAYS AS (length(result)) STORED,
+    files         json,  -- of the result, listed as in `messages`
+    UNIQUE (message, work, step, ordinal),
+    FOREIGN KEY (message, work, step) REFERENCES steps ON DELETE CASCADE,
+    CONSTRAINT done_has_result CHECK ((stage = 'done') = (result IS NOT NULL))
+);
+CREATE INDEX calls_snapshot ON calls (snapshot) WHERE snapshot IS NOT NULL;
+
+-- The data of the files that models and tools made for a message.
+CREATE TABLE files (
+    message text NOT NULL REFERENCES messages ON DELETE CASCADE,
+    digest  text NOT NULL,
+    data    bytea NOT NULL,
+    PRIMARY KEY (message, digest)
+);
+
+-- Where a native agent has a Turn's message, written before it is sent there. An interrupt is still
+-- owed when its message has been deleted, so an anchor may outlive its `turn` and `message`.
+CREATE TABLE anchors (
+    id           text PRIMARY KEY,  -- marks the message in the agent's thread
+    turn         text UNIQUE REFERENCES turns ON DELETE CASCADE,
+    message      text REFERENCES messages ON DELETE CASCADE,
+    conversation bigint REFERENCES conversations ON DELETE CASCADE,
+    host         text,           -- whose workers can reach the thread
+    thread       text NOT NULL,  -- the native agent's own name for its conversation
+    state        text NOT NULL DEFAULT 'open' CHECK (state IN ('open', 'interrupt_owed', 'closed')),
+    snapshot     text REFERENCES snapshots,  -- whose reader can reach the thread, until closed
+    created_at   timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX anchors_message ON anchors (message);
+CREATE INDEX anchors_unclosed ON anchors (state) WHERE state <> 'closed';
+CREATE INDEX anchors_snapshot ON anchors (snapshot) WHERE snapshot IS NOT NULL;
+
+-- What plugins remember.
+CREATE TABLE memory (
+    conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    scope        text NOT NULL,  -- a Session's number, or a child Turn's work
+    key          text NOT NULL,
+    value        json,
+    PRIMARY KEY (conversation, scope, key)
+);
+
+
+-- Models
+
+-- A model is here from a call that it did not serve until one that it does.
+CREATE TABLE failing_models (
+    key        text PRIMARY KEY,      -- as in `messages.waits_for`
+    spent      boolean NOT NULL,      -- its quota is used up; false if it was out of reach
+    cause      text NOT NULL,
+    resets_at  timestamptz,           -- if the provider said
+    probed_at  timestamptz NOT NULL,  -- when a call was last let through to try it
+    refused_at timestamptz NOT NULL   -- when the latest call that it refused began
+);
+
+-- What each attempt at a Step used. It is apart from `turns`, since a stopped Step reports after
+-- its Turn has ended.
+CREATE TABLE usage (
+    turn             text NOT NULL REFERENCES turns ON DELETE CASCADE,
+    fence            integer NOT NULL,  -- names the attempt
+    model            text NOT NULL,     -- empty if the plugin named none
+    input_tokens     bigint NOT NULL,
+    output_tokens    bigint NOT NULL,
+    cached_tokens    bigint NOT NULL,   -- a part of the input
+    reasoning_tokens bigint NOT NULL,   -- a part of the output
+    estimated        boolean NOT NULL,  -- some of it is our guess
+    at               timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (turn, fence, model)
+);
+-- One for each half of `all_usage`, so that a range of time costs only as much as it holds.
+CREATE INDEX usage_at ON usage (at);
+CREATE INDEX turns_with_tokens ON turns (started_at) WHERE input_tokens + output_tokens > 0;
+
+CREATE VIEW all_usage AS
+    SELECT turn, model, input_tokens, output_tokens, cached_tokens, reasoning_tokens, estimated, at
+    FROM usage
+    UNION ALL
+    SELECT id, '', input_tokens, output_tokens, 0, 0, false, started_at
+    FROM turns WHERE input_tokens + output_tokens > 0;
+
+
+-- What goes out
+
+-- The log that subscribers follow. core/events.py has the types.
+CREATE TABLE events (
+    conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    id           bigint NOT NULL,  -- counts within the conversation
+    type         text NOT NULL,
+    message      text,  -- the sender's id for it
+    text         text,
+    data         json,  -- the other fields of its type
+    lengths      integer[],  -- of each delta, if pruning has merged several whose ids lead up to it
+    PRIMARY KEY (conversation, id)
+);
+
+-- The outbox. A conversation's replies are made under its lock, and leave in the order of their ids.
+CREATE TABLE replies (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    key          text NOT NULL,  -- names the occasion, which never owes two
+    message      text REFERENCES messages ON DELETE CASCADE,
+    kind         text NOT NULL CHECK (kind IN ('progress', 'answer', 'notice', 'approval', 'info')),
+    text         text NOT NULL,
+    approval     text,  -- the one that it asks for
+    -- 'showing': posted, and still being edited. 'unknown': it may or may not have arrived.
+    state        text NOT NULL DEFAULT 'owed' CHECK (state IN
+        ('owed', 'showing', 'delivered', 'unknown', 'abandoned')),
+    created_at   timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (conversation, key),
+    CONSTRAINT only_progress_shows CHECK (state <> 'showing' OR kind = 'progress')
+);
+CREATE INDEX replies_in_order ON replies (conversation, id);
+CREATE INDEX replies_message ON replies (message);
+CREATE INDEX replies_undelivered ON replies (conversation, id) WHERE state IN ('owed', 'showing');
+CREATE INDEX replies_lost ON replies (conversation) WHERE state IN ('unknown', 'abandoned');
+
+-- A reply is cut into parts once, so that each keeps its key and its text through any retry.
+CREATE TABLE parts (
+    reply          bigint NOT NULL REFERENCES replies ON DELETE CASCADE,
+    ordinal        integer NOT NULL,
+    key            text NOT NULL DEFAULT gen_random_uuid(),  -- by which a channel knows a repeat
+    text           text NOT NULL,
+    -- 'unknown' is written before each send, so that a crash leaves the truth behind.
+    receipt        text NOT NULL DEFAULT 'owed' CHECK (receipt IN
+        ('owed', 'unknown', 'sent', 'verified', 'abandoned')),
+    -- The channel's id for it. While it is owed: of the progress message that it will replace.
+    remote_id      text,
+    first_tried_at timestamptz,
+    last_tried_at  timestamptz,
+    repeats        integer NOT NULL DEFAULT 0,  -- sends that were marked as a possible repeat
+    PRIMARY KEY (reply, ordinal),
+    CONSTRAINT sent_has_id CHECK (receipt NOT IN ('sent', 'verified') OR remote_id IS NOT NULL)
+);
+
+-- Some channels let only one gateway listen at a time.
+CREATE TABLE leases (
+    name   text PRIMARY KEY,
+    holder text NOT NULL,
+    until  timestamptz NOT NULL
+);
