@@ -88,3 +88,12 @@ async def test_a_setting_that_finds_no_skill_is_refused(tmp_path, files, cause):
     with pytest.raises(UnfitSnapshot, match=cause):
         async with chat_in(tmp_path, ScriptedModel(), files):
             pass
+
+
+async def test_a_skill_that_powershell_wrote_is_read(folder):
+    skill = folder / "skills/refund"
+    (skill / "SKILL.md").write_text("---\r\ndescription: Refund\r\n---\r\nDéjà", "utf-16")
+    (skill / "forms/eu.md").write_text("十四\r\n天", "utf-16")
+
+    assert (await read(folder, name="refund")).text.startswith("Déjà")
+    assert await read(folder, name="refund", file="forms/eu.md") == Result("十四\n天")

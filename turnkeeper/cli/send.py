@@ -14,6 +14,7 @@ from turnkeeper.config.file import load_config
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import MAX_TEXT_BYTES, NewMessage, Source
 from turnkeeper.core.states import OPEN, State
+from turnkeeper.core.text import decode
 from turnkeeper.core.views import MessageView
 from turnkeeper.journal.reads import read_message
 
@@ -25,7 +26,9 @@ def read_text(words: tuple[str, ...]) -> str:
         return " ".join(words)
     if not sys.stdin or (not words and sys.stdin.isatty()):
         raise BadInput("Give the message as an argument, or on standard input.")
-    return sys.stdin.buffer.read(MAX_TEXT_BYTES + 8).decode("utf-8-sig", "replace").rstrip("\r\n")
+    # Enough to see that it is too long, even in UTF-16, which may take twice the bytes.
+    data = sys.stdin.buffer.read(2 * (MAX_TEXT_BYTES + 8))
+    return decode(data, "replace").rstrip("\r\n")
 
 
 async def send(source: Source, new: NewMessage, *, wait: bool, json: bool) -> int:

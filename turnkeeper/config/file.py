@@ -1,6 +1,5 @@
 """`turnkeeper.toml`: the agents, the bindings and the limits."""
 
-import codecs
 import re
 import tomllib
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.inputs import API_BINDING, PLAIN_NAME
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.settings import parse_settings, suggest
+from turnkeeper.core.text import decode
 
 DEFAULT_FILE = "turnkeeper.toml"
 MAX_BYTES = 1024 * 1024
@@ -86,14 +86,12 @@ def check_plain_name(what: str, name: str) -> None:
 
 
 def _decode(data: bytes) -> str:
-    """TOML is UTF-8, but Windows editors and PowerShell add a byte order mark or write UTF-16."""
     if len(data) > MAX_BYTES:
         raise ConfigError("it is over the limit of 1 MiB.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decode(data)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
     if "\0" in text:
         raise ConfigError("it is not UTF-8 text. Save the file as UTF-8.")

@@ -1,11 +1,10 @@
 """Which files a message may carry. They are known by their content, whatever they are called."""
 
-import codecs
 import re
 from collections.abc import Sequence
 
 from turnkeeper.core.errors import BadInput, TooLarge
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import decode, one_line
 from turnkeeper.core.transcript import Attachment
 
 MIB = 1024 * 1024
@@ -30,9 +29,8 @@ def attachment(name: str, data: bytes) -> Attachment:
             if len(data) > MAX_IMAGE_BYTES:
                 raise too_large(name)
             return Attachment(name, media_type, data)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decode(data)
     except UnicodeDecodeError:
         raise unsupported(name) from None
     if "\0" in text or text.startswith("%PDF-"):

@@ -1,6 +1,14 @@
-"""Makes any Python string safe to store and send."""
+"""Turns bytes into text, and makes any Python string safe to store and send."""
 
 from typing import Any
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or what a byte order mark says: Windows editors add one, PowerShell writes UTF-16."""
+    # Not a detector such as chardet, which takes a log with colour codes for a binary file.
+    import webencodings
+
+    return webencodings.decode(data, "utf-8", errors)[0]
 
 
 def clean(text: str) -> str:

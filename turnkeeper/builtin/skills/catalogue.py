@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import webencodings
 import yaml
 
 MAIN = "SKILL.md"
@@ -41,6 +42,12 @@ def find_skills(roots: Sequence[Path]) -> dict[str, Skill]:
     return skills
 
 
+def read_text(path: Path) -> str:
+    """UTF-8, or what a byte order mark says, with any kind of line end."""
+    text, _ = webencodings.decode(path.read_bytes(), "utf-8", "strict")
+    return re.sub(r"\r\n?", "\n", text)
+
+
 def _mains(path: Path) -> Iterator[Path]:
     if (path / MAIN).is_file():
         yield path / MAIN
@@ -55,7 +62,7 @@ def _mains(path: Path) -> Iterator[Path]:
 
 def _read(main: Path, default_name: str) -> Skill:
     try:
-        text = main.read_text(encoding="utf-8-sig")
+        text = read_text(main)
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     if not (front := _FRONT_MATTER.match(text)):

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from turnkeeper.plugin import PROMPT, Context, ToolError
 
-from .catalogue import MAIN, Skill, find_skills
+from .catalogue import MAIN, Skill, find_skills, read_text
 
 _PAGE = 20_000
 _INTRODUCTION = (
@@ -47,6 +47,6 @@ def _text(skill: Skill, file: str) -> str:
         known = ", ".join([MAIN, *skill.files])
         raise ToolError(f'The skill "{skill.name}" has no such file. Choose from: {known}.')
     try:
-        return skill.files[file].read_text(encoding="utf-8-sig")
+        return read_text(skill.files[file])
     except UnicodeDecodeError:
         raise ToolError(f"{file} is not text.") from None
