@@ -46,6 +46,7 @@ SUMS = {
     "pass_env": ["SUMS_PYTHON", "SUMS_SCRIPT", "SUMS_FOLDER"],
     "start_wait": 60,
 }
+DIRECT = {"model": "openai-chat:gpt-4o", "base_url": f"{URL}/v1", "api_key_env": "DIRECT_KEY"}
 SMALL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "temperature": 0, "max_tokens": 12}
 
 AGENTS = {
@@ -59,6 +60,7 @@ AGENTS = {
     "openai": PLAIN | TOOLS,
     "persona": PLAIN | {"persona": {"text": "You are a lighthouse keeper."}},
     "pydantic-ai": {"pydantic-ai": {"files": ["mine.py"], "agent": "mine:agent"}},
+    "pydantic-ai-model": {"agent-loop": {}, "pydantic-ai-model": DIRECT} | TOOLS,
     "self-update": PLAIN | {"self-update": {"approval": False}},
     "skills": PLAIN | {"skills": {"files": ["skills"]}},
     "subagent": PLAIN | TOOLS | {"subagent": {}},
@@ -82,6 +84,7 @@ async def surroundings(rig):
         rig.variables |= proxies | {name.upper(): value for name, value in proxies.items()}
         rig.variables |= {
             "CODEX_HOME": str(rig.folder / "codex"),
+            "DIRECT_KEY": "none",
             "SUMS_PYTHON": sys.executable,
             "SUMS_SCRIPT": mcp_server.__file__,
             "SUMS_FOLDER": str(rig.folder),

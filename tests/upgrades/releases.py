@@ -14,6 +14,7 @@ from temporalio.client import WorkflowHistory
 
 from turnkeeper.core import wire
 from turnkeeper.journal.schema import migrations
+from turnkeeper.snapshots.snapshot import Snapshot
 
 FOLDER = Path(__file__).with_name("releases")
 RELEASED = tomllib.loads(Path(__file__).with_name("released.toml").read_text())
@@ -47,6 +48,16 @@ class Release:
     def agents(self):
         """The digest at which each agent of the journal stands."""
         return {row["name"]: row["snapshot"] for row in self.rows("agents")}
+
+    def snapshots(self):
+        return {
+            row["digest"]: Snapshot.from_bytes(bytes.fromhex(row["content"][3:]), row["digest"])
+            for row in self.rows("snapshots")
+        }
+
+    def configuration(self):
+        """The file that the agent "rolled-back" was last published from."""
+        return self._path("turnkeeper.toml").read_text()
 
     def write_journal(self, journal, configurations):
         self._path("journal.json.xz").write_bytes(lzma.compress(json.dumps(journal).encode()))

@@ -11,17 +11,23 @@ import pytest
 from tests.support import codex_model
 from tests.support.codex import make_home
 from tests.support.models import call, say
+from tests.support.plugins import write_files
 from tests.support.rig import Rig, shown_text, source
 from tests.support.tenancy import tenancy
-from tests.support.updates import causes, install, script, standing
+from tests.support.updates import causes, install, saying, script, standing
 from tests.upgrades import tables
-from tests.upgrades.agents import surroundings
-from tests.upgrades.journal import PIXEL, WITH_HISTORY, outgrow_the_context
+from tests.upgrades.agents import AGENTS, FILES, surroundings
+from tests.upgrades.journal import PIXEL, ROLLED_BACK, WITH_HISTORY, outgrow_the_context
 from tests.upgrades.releases import RELEASES
+from turnkeeper.cli.agents import configured_agents
+from turnkeeper.cli.plugins import publish_at_start
+from turnkeeper.config.file import load_config
 from turnkeeper.core.limits import Limits
 from turnkeeper.journal import schema
 from turnkeeper.journal.database import open_journal
-from turnkeeper.snapshots.snapshot import Snapshot
+from turnkeeper.snapshots import released
+from turnkeeper.snapshots.build import build_snapshot, built_in_plugins
+from turnkeeper.snapshots.publish import Draft, publish_changed
 
 # Long enough for the quota's wait to be over, and too short for anything to expire.
 DOWNTIME = timedelta(hours=1)
@@ -37,9 +43,9 @@ async def rig(release, servers, model, tmp_path, monkeypatch):
         surroundings(rig),
     ):
         async with open_journal(tenant.database, Limits()) as journal:
-            released = {int(n): schema.migrations()[int(n)] for n in release.migrations()}
+            applied = {int(n): schema.migrations()[int(n)] for n in release.migrations()}
             with monkeypatch.context() as old:
-                old.setattr(schema, "migrations", lambda: released)
+                old.setattr(schema, "migrations", lambda: applied)
                 await schema.migrate(journal)
             await tables.load(journal, release.journal(), age=DOWNTIME)
             columns = await tables.columns(journal)
@@ -105,7 +111,9 @@ async def test_conversations_go_on_from_their_history(rig, model):
 
 
 @each_release
-async def test_a_rollback_still_stands(rig, model):
+async def test_a_rollback_still_stands_after_the_next_start(rig, model, release):
+    (file := rig.folder / "turnkeeper.toml").write_text(release.configuration())
+    await publish_at_start(rig.journal, await configured_agents(load_config(file)))
     await rig.start_workers()
 
     await rig.ask("who", agent="rolled-back")
@@ -115,10 +123,66 @@ async def test_a_rollback_still_stands(rig, model):
 
 
 @each_release
+@pytest.mark.parametrize("edit", ["setting", "source", "use", "removal", "host"])
+async def test_an_edit_made_with_the_upgrade_ends_a_rollback(rig, edit):
+    plugins = dict(ROLLED_BACK["turnkeeper.toml"])
+    match edit:
+        case "setting":
+            plugins["persona"] = {"text": "THIRD"}
+        case "source":
+            write_files(rig.folder / "mine", saying("MINE"))
+            plugins["persona"] = plugins["persona"] | {"path": "mine"}
+        case "use":
+            plugins["openai"] = plugins["openai"] | {"use": "anthropic"}
+        case "removal":
+            del plugins["persona"]
+    draft = Draft(build_snapshot(plugins, rig.folder), "mac" if edit == "host" else None)
+
+    await publish_changed(rig.journal, {"rolled-back": draft})
+
+    assert await standing(rig, "rolled-back") == draft.snapshot.digest
+
+
+@each_release
+async def test_other_agents_get_todays_built_in_plugins_and_keep_their_own(rig, model):
+    await rig.start_workers()
+    await calls(rig, "self-update", install("CHEERFUL"))
+    today = build_snapshot(AGENTS["self-update"], rig.folder)
+
+    await publish_changed(rig.journal, {"self-update": Draft(today)})
+
+    expected = today.with_plugin("mood", saying("CHEERFUL"), {})
+    assert await standing(rig, "self-update") == expected.digest
+    await rig.ask("who")
+    assert "CHEERFUL" in model.requests_for("who")[0].system
+
+
+@each_release
+def test_an_edit_of_a_users_plugin_is_not_taken_for_an_upgrade(release, tmp_path):
+    stored = release.snapshots()[release.agents()["openai"]]
+    today = build_snapshot(AGENTS["openai"], write_files(tmp_path, FILES))
+
+    assert released.same_but_for_release(stored, today)
+    assert not released.same_but_for_release(stored, today.with_plugin("tools", saying(""), {}))
+
+
+@each_release
+def test_each_released_built_in_plugin_is_known_as_one(release):
+    unknown = {
+        released.fingerprint(plugin): plugin.name
+        for snapshot in release.snapshots().values()
+        for plugin in snapshot.plugins
+        if plugin.name in built_in_plugins()
+        and released.RELEASED.get(released.fingerprint(plugin)) != plugin.name
+    }
+
+    assert not unknown, f"Add these to turnkeeper/snapshots/released.py: {unknown}"
+
+
+@each_release
 def test_a_journal_names_no_port_and_no_path(release):
     stored = [json.dumps(release.journal())]
-    for row in release.rows("snapshots"):
-        snapshot = Snapshot.from_bytes(bytes.fromhex(row["content"][3:]), row["digest"])
+    for snapshot in release.snapshots().values():
         stored += [plugin.settings_json for plugin in snapshot.plugins]
         stored += [data.decode() for each in snapshot.plugins for data in each.included.values()]
 
@@ -208,11 +272,26 @@ ABILITIES = {
     "openai": calls_a_tool,
     "persona": plays_a_part,
     "pydantic-ai": calls_a_tool,
+    "pydantic-ai-model": calls_a_tool,
     "self-update": updates_itself,
     "skills": reads_a_skill,
     "subagent": delegates,
     "tool-search": finds_a_tool,
 }
+
+
+def test_each_built_in_plugin_can_be_recorded_and_tried():
+    assert AGENTS.keys() == ABILITIES.keys() == built_in_plugins().keys()
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:], ids=["today"])
+@pytest.mark.parametrize("plugin", sorted(AGENTS.keys() - RELEASES[-1].agents().keys()))
+async def test_a_plugin_that_no_release_has_yet_works_as_it_would_be_recorded(rig, plugin):
+    write_files(rig.folder, FILES)
+    await rig.publish(AGENTS[plugin], name=plugin)
+    await rig.start_workers()
+
+    await ABILITIES[plugin](rig, plugin)
 
 
 @pytest.mark.parametrize(

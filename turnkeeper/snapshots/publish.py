@@ -8,6 +8,7 @@ from turnkeeper.journal import agents
 from turnkeeper.journal.agents import Cause, PublishedAgent
 from turnkeeper.journal.database import Connection, Journal
 from turnkeeper.snapshots.check import check_snapshot
+from turnkeeper.snapshots.released import same_but_for_release
 from turnkeeper.snapshots.snapshot import Plugin, Snapshot
 from turnkeeper.snapshots.store import fetch_snapshot, store_snapshot
 from turnkeeper.snapshots.trial import LOAD_TIMEOUT, try_loading
@@ -82,12 +83,29 @@ async def publish(
 
 
 async def publish_changed(journal: Journal, drafts: Mapping[str, Draft]) -> list[Publication]:
-    """Publish only what has been edited, so that a restart undoes no promotion or rollback."""
-    last = {a.name: (a.configured, a.host) for a in await agents.published_agents(journal)}
-    edited = {
-        name: d for name, d in drafts.items() if last.get(name) != (d.snapshot.digest, d.host)
+    """Publish only what has changed, so that a restart undoes no promotion or rollback."""
+    last = {agent.name: agent for agent in await agents.published_agents(journal)}
+    changed = {
+        name: draft
+        for name, draft in drafts.items()
+        if name not in last or await _has_changed(journal, last[name], draft)
     }
-    return await publish(journal, edited) if edited else []
+    return await publish(journal, changed) if changed else []
+
+
+async def _has_changed(journal: Journal, agent: PublishedAgent, draft: Draft) -> bool:
+    """New built-in plugins count as a change, unless publishing them would undo a rollback."""
+    if agent.host != draft.host or agent.configured is None:
+        return True
+    if agent.configured == draft.snapshot.digest:
+        return False
+    if agent.base == agent.configured:  # it was not rolled back to an earlier configuration
+        return True
+    try:
+        configured = await fetch_snapshot(journal, agent.configured)
+    except UnfitSnapshot:  # With nothing to compare, an edit must not be lost.
+        return True
+    return not same_but_for_release(configured, draft.snapshot)
 
 
 async def self_installed(journal: Journal, agent: PublishedAgent) -> list[Plugin]:

@@ -59,6 +59,10 @@ class Plugin:
         return dict(json.loads(self.settings_json))
 
     @property
+    def source_digest(self) -> str:
+        return hashlib.sha256(_canonical(_to_base64(self.source)).encode()).hexdigest()
+
+    @property
     def size(self) -> int:
         files = [*self.source.values(), *self.included.values()]
         return len(self.settings_json) + sum(map(len, files))

@@ -37,6 +37,7 @@ async def remove_unused_snapshots(journal: Journal) -> None:
 
     Every use is a foreign key, so Postgres settles a race with a Turn that is binding one: either
     its lock makes us pass the snapshot over, or its claim fails and is tried again on the new one.
+    `agents.configured` is none, but it is only ever set together with one.
     """
     await journal.fetch(
         """DELETE FROM publications WHERE id IN (
@@ -55,6 +56,7 @@ async def remove_unused_snapshots(journal: Journal) -> None:
             """DELETE FROM snapshots WHERE digest IN (
                    SELECT digest FROM snapshots
                    WHERE NOT EXISTS (SELECT FROM agents WHERE digest IN (snapshot, base))
+                     AND NOT EXISTS (SELECT FROM agents WHERE configured = digest)
                      AND NOT EXISTS (SELECT FROM publications WHERE snapshot = digest)
                      AND NOT EXISTS (SELECT FROM publications WHERE base = digest)
                      AND NOT EXISTS (SELECT FROM messages WHERE snapshot = snapshots.digest)
