@@ -1,7 +1,7 @@
 """What was said in a Session, in the form that an agent reads it."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
 _WITHHELD = "[A message is withheld here, since the provider refused it or what it led to.]"
@@ -96,6 +96,21 @@ class Usage:
             self.reasoning_tokens + other.reasoning_tokens,
             self.estimated or other.estimated,
         )
+
+
+def files_to_load(entries: Sequence[Entry], load: Callable[[Attachment], bool]) -> list[Attachment]:
+    """What the agent itself sent is never shown to a model again, and is left unloaded."""
+    files = [file for entry in entries if entry.role != "assistant" for file in entry.attachments]
+    return [file for file in files if not file.loaded and load(file)]
+
+
+def with_data(entries: Sequence[Entry], data: Mapping[str, bytes]) -> list[Entry]:
+    """`data` is by the id of its file."""
+
+    def filled(file: Attachment) -> Attachment:
+        return replace(file, data=data[file.id], loaded=True) if file.id in data else file
+
+    return [replace(entry, attachments=tuple(map(filled, entry.attachments))) for entry in entries]
 
 
 def exchange(asked: Entry, done: Sequence[Entry], *, had_steps: bool, refused: bool) -> list[Entry]:

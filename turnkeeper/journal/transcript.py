@@ -9,7 +9,15 @@ from turnkeeper.core.effects import Result
 from turnkeeper.core.message import Message
 from turnkeeper.core.text import clean, shorten
 from turnkeeper.core.trajectory import Anchor
-from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall, exchange
+from turnkeeper.core.transcript import (
+    Attachment,
+    Entry,
+    Reasoning,
+    ToolCall,
+    exchange,
+    files_to_load,
+    with_data,
+)
 from turnkeeper.core.wire import Work
 from turnkeeper.journal.claims import Claim, fenced
 from turnkeeper.journal.database import Connection, Journal, Row
@@ -206,17 +214,11 @@ def _result(call: Row) -> Result:
 async def _with_data(
     journal: Journal, entries: list[Entry], load: Callable[[Attachment], bool]
 ) -> list[Entry]:
-    """What the agent itself sent is never shown to a model again, and is left unloaded."""
-    files = [file for entry in entries if entry.role != "assistant" for file in entry.attachments]
-    if not (wanted := [file for file in files if not file.loaded and load(file)]):
+    if not (wanted := files_to_load(entries, load)):
         return entries
     async with journal.connection() as db:
         data = {file.id: file.data for file in await load_files(db, wanted) if file.loaded}
-
-    def filled(file: Attachment) -> Attachment:
-        return replace(file, data=data[file.id], loaded=True) if file.id in data else file
-
-    return [replace(entry, attachments=tuple(map(filled, entry.attachments))) for entry in entries]
+    return with_data(entries, data)
 
 
 def _scope(claim: Claim) -> str:

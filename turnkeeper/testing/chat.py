@@ -25,7 +25,7 @@ from turnkeeper.snapshots.agent import Agent
 from turnkeeper.snapshots.build import build_snapshot
 from turnkeeper.snapshots.snapshot import Snapshot
 from turnkeeper.testing.memory import Candidate, MemoryTurn, Reply, Session
-from turnkeeper.testing.runner import Runner
+from turnkeeper.testing.runner import Runner, would_wait
 
 
 class Chat:
@@ -118,8 +118,9 @@ class Chat:
         try:
             await runner.run(turn)
             return turn._reply
-        except asyncio.CancelledError:
-            candidate.staged = None
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) or would_wait(error):
+                candidate.staged = None  # only an answer or a failure for good promotes it
             raise
         finally:
             self.agent = candidate.agent

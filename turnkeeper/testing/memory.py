@@ -1,11 +1,13 @@
 """A `Turn` and a `Call` that keep in memory what a worker's would keep in the journal."""
 
 import json
+import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnkeeper.core.errors import UnfitSnapshot
+from turnkeeper.core.transcript import files_to_load, with_data
 from turnkeeper.plugin import (
     Anchor,
     Ask,
@@ -50,11 +52,46 @@ class Session:
     number: int = 1
     entries: list[Entry] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, bytes] = field(default_factory=dict)
+    """That of each file, by its id."""
+    waiting: list[Entry] = field(default_factory=list)
+    """What the messages that would wait have done so far. No other Turn sees it."""
+    last_position: int = 0
 
     def add(self, *entries: Entry) -> None:
         """Append entries that share one position."""
-        position = self.entries[-1].position + 1 if self.entries else 1
-        self.entries += [replace(entry, position=position) for entry in entries]
+        # Not even that of a message which left nothing is used again.
+        position = 1 + max([self.last_position, *(entry.position for entry in self.entries[-1:])])
+        self.last_position = position
+        self.entries += [
+            replace(entry, position=position, attachments=self.keep(entry.attachments))
+            for entry in entries
+        ]
+
+    def stop_waiting(self) -> None:
+        """A stop ends the waiting messages too, so what they did shows, in its old place."""
+        self.entries = sorted([*self.entries, *self.waiting], key=lambda entry: entry.position)
+        self.waiting = []
+
+    def keep(self, files: Sequence[Attachment]) -> tuple[Attachment, ...]:
+        """The files, each with an id by which its data can be read."""
+        kept = tuple(replace(file, id=uuid.uuid4().hex) for file in files)
+        self.data |= {file.id: file.data for file in kept}
+        return kept
+
+    def shown(self, load: Callable[[Attachment], bool], after: int = 0) -> list[Entry]:
+        """The entries as the running Turn gets them. Only its own files are always loaded."""
+        own = next((entry for entry in reversed(self.entries) if entry.role == "user"), None)
+        entries = [
+            entry if entry is own else replace(entry, attachments=unloaded(entry.attachments))
+            for entry in self.entries
+            if entry.position > after
+        ]
+        return with_data(entries, {it.id: self.data[it.id] for it in files_to_load(entries, load)})
+
+
+def unloaded(files: Sequence[Attachment]) -> tuple[Attachment, ...]:
+    return tuple(replace(file, data=b"", loaded=False) for file in files)
 
 
 @dataclass
@@ -84,7 +121,11 @@ class MemoryTurn(Turn):
     async def transcript(
         self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
     ) -> list[Entry]:
-        return [entry for entry in self._session.entries if entry.position > after]
+        return self._session.shown(load, after)
+
+    async def read(self, file: Attachment) -> Attachment:
+        data = self._session.data
+        return replace(file, data=data[file.id], loaded=True) if file.id in data else file
 
     def stream(self, text: str) -> None:
         self._reply.streamed += text
@@ -126,7 +167,7 @@ class MemoryCall(Call):
     _candidate: Candidate = field(repr=False)
 
     async def transcript(self) -> list[Entry]:
-        return list(self._session.entries)
+        return self._session.shown(lambda _: True)
 
     async def stage(self, name: str, files: Mapping[str, str], config: Mapping[str, Any]) -> str:
         try:

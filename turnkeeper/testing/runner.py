@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from turnkeeper.core import steps
+from turnkeeper.core import recovery, steps
 from turnkeeper.core.limits import Limits
 from turnkeeper.core.text import clean, clean_json, shorten
 from turnkeeper.core.transcript import exchange
@@ -15,14 +15,20 @@ from turnkeeper.plugin import (
     Child,
     Effects,
     Entry,
-    QuotaExceeded,
     Result,
     StepError,
     ToolCall,
-    Unavailable,
 )
 from turnkeeper.snapshots.execute import needs_approval, run_tool
-from turnkeeper.testing.memory import Candidate, MemoryCall, MemoryTurn, Reply, Session, stored
+from turnkeeper.testing.memory import (
+    Candidate,
+    MemoryCall,
+    MemoryTurn,
+    Reply,
+    Session,
+    stored,
+    unloaded,
+)
 
 Effect = ToolCall | Ask | Child
 
@@ -43,14 +49,14 @@ class Runner:
         session.add(Entry("user", turn.text, sender=turn.sender, attachments=files))
         try:
             return await self._take_steps(turn)
-        except (QuotaExceeded, Unavailable):
-            del session.entries[start:]  # it would wait, out of other Turns' sight
-            raise
         except BaseException as error:
             asked, *done = session.entries[start:]
             refused = isinstance(error, StepError) and error.code == "refused"
             left = exchange(asked, done, had_steps=turn._steps > 0, refused=refused)
-            session.entries[start:] = left
+            del session.entries[start:]
+            (session.waiting if would_wait(error) else session.entries).extend(left)
+            if isinstance(error, asyncio.CancelledError):
+                session.stop_waiting()
             raise
 
     async def _take_steps(self, turn: MemoryTurn) -> Answer:
@@ -94,7 +100,10 @@ class Runner:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
-            turn.results = results
+            keep = turn._session.keep
+            turn.results = [
+                replace(it, attachments=unloaded(keep(it.attachments))) for it in results
+            ]
             turn._reply.results += results
             _record(turn._session, effects, ids, results)
 
@@ -155,6 +164,10 @@ class Runner:
     def _asks(self, turn: MemoryTurn, request: ToolCall | Ask) -> bool:
         turn._reply.asked.append(request)
         return self.allows(request)
+
+
+def would_wait(error: BaseException) -> bool:
+    return isinstance(error, StepError) and bool(recovery.wait_reason(error, anchored=False))
 
 
 def _as_stored(call: ToolCall, id: str) -> ToolCall:

@@ -1,0 +1,138 @@
+"""A plugin is shown the same, and comes to the same end, in `Chat` as on real servers."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import until
+from tests.support.rig import shown_text
+from turnkeeper.core.steps import plugin_fault
+from turnkeeper.plugin import Attachment, QuotaExceeded, StepError
+from turnkeeper.testing import Chat
+
+ACTOR = Path(__file__).with_name("actor.py").read_text("utf-8")
+LIMITS = {"max_steps": 4, "max_calls_per_step": 3, "quota_backoff": [3600]}
+ATTACHED = (Attachment("list.txt", "text/plain", b"milk"),)
+WORK = [["work"]]
+
+
+def case(*messages, shows, allow=False, own_loop=False):
+    """`shows` must be in what the plugin saw, or in an ending: proof that the scene took place."""
+    return [["Hello."], *messages, [[["look"]], "Goodbye."]], shows, allow, own_loop
+
+
+CASES = {
+    "a failed message": case(
+        [{"fail": "broken"}], [WORK, {"fail": "broken"}], [{"bug": 1}], shows="plugin_error"
+    ),
+    "a quota wait": case([{"quota": 1}], [WORK, {"quota": 1}], shows="waiting"),
+    "a stop in a stream": case(
+        [{"hang": "Half"}], [{"hang": ""}], [WORK, {"hang": "More"}], shows='"text": "More"'
+    ),
+    "a stop in a tool": case([[["hang"]]], shows="stopped while it ran"),
+    "a stop in a child": case([[["CHILD", [{"hang": "Half"}]]]], shows="stopped", own_loop=True),
+    "a filter's refusal": case(
+        [{"fail": "refused"}], [WORK, {"fail": "refused"}], shows="results are withheld: work"
+    ),
+    "children 20 deep": case([[["dive", {"left": 20}]], "Up."], shows="nested at most 3 deep"),
+    "a failing child": case(
+        *(
+            [[["CHILD", [line]]], "Oh."]
+            for line in ({"fail": "broken"}, {"bug": 1}, {"quota": 1}, WORK)
+        ),
+        shows="The child Turn failed: A plugin raised KeyError",
+        own_loop=True,
+    ),
+    "a result of 100,000 characters": case([[["flood"]], "Wet."], shows="of 100,000 characters"),
+    "too many calls": case([[["work"]] * 3 + [["pay"], ["work"]], "Phew."], shows="at most 3"),
+    "calls that go wrong": case([[["crash"], ["wrok"], ["dive"]], "Oh."], shows="No tool named"),
+    "a denied approval": case([[["pay"], ["work"]], "No."], shows="The person refused it."),
+    "an allowed approval": case([[["pay"], ["work"]], "Yes."], shows="paid", allow=True),
+    "a denied Ask": case([[["ASK", "go"]], "No."], shows="refused it", own_loop=True),
+    "an allowed Ask": case(
+        [[["ASK", "go"], ["work"]], "Yes."], shows="allowed it", allow=True, own_loop=True
+    ),
+    "self-updates that wait, fail and are stopped": case(
+        [[["install", {"name": "waits"}]], {"quota": 1}],
+        [[["install", {"name": "fails"}]], {"fail": "broken"}],
+        [[["install", {"name": "stops"}]], {"hang": ""}],
+        shows='"fails"',  # among the tools that are offered
+    ),
+    "the step limit": case([WORK], shows="step_limit"),
+    "a tool's file": case([[["draw"]], [["look"]], "Drawn."], shows="chart.txt is attached"),
+    "an answer's file": case(
+        [[["CHILD", [{"with_file": "Here."}]]], {"with_file": ""}], shows="chart.txt", own_loop=True
+    ),
+}
+
+
+class Stage:
+    """An agent that acts the messages out, and the log of what it is shown."""
+
+    def __init__(self, rig, name, own_loop):
+        self._log = rig.folder / f"{name}.log"
+        self._log.touch()
+        actor = rig.plugin("actor", ACTOR)["actor"] | {"log": str(self._log), "own_loop": own_loop}
+        self.plugins = ({} if own_loop else {"agent-loop": {}}) | {"actor": actor}
+
+    def seen(self):
+        return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
+
+    def hangs(self):
+        return self.seen().count({"hanging": True})
+
+
+async def in_chat(chat, stage, text):
+    hangs = stage.hangs()
+    sending = asyncio.create_task(chat.send(text, sender="ada", attachments=ATTACHED))
+    await until(lambda: sending.done() or stage.hangs() > hangs)
+    if sending.cancel():
+        await asyncio.wait([sending])
+        return "stopped", None
+    match sending.exception():
+        case None:
+            reply = sending.result()
+            return "answered", reply.text, [file.name for file in reply.attachments]
+        case QuotaExceeded(code=code):
+            return "waiting", code
+        case StepError(code=code):
+            return "failed", code
+        case error:
+            return "failed", plugin_fault(error).code
+
+
+async def on_servers(rig, stage, text, id, allow):
+    hangs, last = stage.hangs(), json.loads(text)[-1]
+    said = last.get("hang", "") if isinstance(last, dict) else ""
+
+    async def has_ended():
+        for approval in (await rig.status()).approvals:
+            await rig.command("approve", approval=approval.id, allow=allow)
+        if stage.hangs() > hangs and shown_text(await rig.events(), id) == said:
+            await rig.command("stop")
+        return (await rig.message(id)).state not in ("queued", "running")
+
+    await rig.send(text, id=id, sender="ada", attachments=ATTACHED)
+    await until(has_ended)
+    message = await rig.message(id)
+    if message.state == "answered":
+        return "answered", message.answer, [file.name for file in message.files]
+    return message.state, message.notice and message.notice.code
+
+
+@pytest.mark.parametrize(("messages", "shows", "allow", "own_loop"), CASES.values(), ids=CASES)
+async def test_chat_and_a_worker_agree(rig, messages, shows, allow, own_loop):
+    texts = [json.dumps(lines) for lines in messages]
+    real, memory = Stage(rig, "real", own_loop), Stage(rig, "memory", own_loop)
+    await rig.start(agent=real.plugins, limits=LIMITS)
+
+    expected = [await on_servers(rig, real, text, str(n), allow) for n, text in enumerate(texts)]
+    async with Chat(memory.plugins, base=rig.folder, limits=LIMITS, approve=allow) as chat:
+        endings = [await in_chat(chat, memory, text) for text in texts]
+
+    assert shows in json.dumps([expected, real.seen()])
+    assert endings == expected
+    for ours, theirs in zip(memory.seen(), real.seen(), strict=True):
+        assert ours == theirs
