@@ -176,7 +176,7 @@ def test_each_released_built_in_plugin_is_known_as_one(release):
         and released.RELEASED.get(released.fingerprint(plugin)) != plugin.name
     }
 
-    assert not unknown, f"Add these to turnkeeper/snapshots/released.py: {unknown}"
+    assert not unknown, f"Add these to turnkeeper/builtin/released.toml: {unknown}"
 
 
 @each_release
