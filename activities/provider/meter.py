@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import astuple
 from typing import NoReturn
 
 from turnkeeper.core.quota import Setback
@@ -33,7 +34,7 @@ class Meter:
         usage: dict[str, Usage] = defaultdict(Usage)
         for model, used in self._counted + unfinished:
             if used != Usage():
-                usage[one_line(model or "", 200)] += used
+                usage[one_line(model or "", 200)] += _credible(used)
         model = self._served_by and one_line(self._served_by, 200)
         return Cost(usage, time.monotonic() - self._began, model)
 
@@ -74,3 +75,9 @@ class Meter:
 
     def _silent(self) -> Unavailable:
         return Unavailable(f"The provider sent nothing for {self._silence_limit:g} seconds.")
+
+
+def _credible(usage: Usage) -> Usage:
+    """A count that no call can have is no reason to fail its answer."""
+    read, written, cached, reasoning = (n if 0 <= n < 10**10 else 0 for n in astuple(usage)[:4])
+    return Usage(read, written, cached, reasoning, usage.estimated)

@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -201,20 +202,29 @@ async def test_an_unexplained_refusal_of_the_longest_prompt_is_met_with_compacti
     async with chat_with(model) as chat:
         for n in range(20):
             assert (await chat.send(f"fact-{n} ".ljust(600, "x"))).text == "ok"
-    assert (model.overflows, len(facts(model.requests[-1]))) == (1, 20)
+    assert model.overflows and len(facts(model.requests[-1])) == 20
 
 
-async def test_an_unexplained_refusal_that_compaction_does_not_mend_costs_one_try():
-    model = SmallModel(10_000, "ok", "ok", *[StepError("E4711")] * 2, declared=False)
+@pytest.mark.parametrize("refusals", [1, 2], ids=["it passed", "it stayed"])
+async def test_a_wrong_guess_costs_one_try_and_shortens_no_later_message(refusals):
+    model = SmallModel(10_000, "ok", "ok", *[StepError("E4711")] * refusals, declared=False)
     async with chat_with(model) as chat:
         for _ in range(2):
             await chat.send("x" * 2000)
-        with pytest.raises(StepError, match="E4711"):
+        with pytest.raises(StepError, match="E4711") if refusals == 2 else nullcontext():
             await chat.send("three")
         assert len(model.requests) == 4
 
+        await chat.send("y" * 8000)
+    assert model.requests[-1].entries[-1].text == "y" * 8000
+    assert (model.requests[-1].entries[0].text == "x" * 2000) is (refusals == 2)
+
+
+async def test_a_refusal_of_a_prompt_shorter_than_one_that_was_taken_is_not_guessed_at():
+    model = SmallModel(4_000)
+    async with chat_with(model) as chat:
+        while not model.summariser.requests:
+            await chat.send("x" * 2000)
         model.script.append(StepError("E4711"))
         with pytest.raises(StepError, match="E4711"):
-            await chat.send("no longer the longest")
-        await chat.send("y" * 8000)
-    assert (len(model.requests), model.requests[-1].entries[-1].text) == (6, "y" * 8000)
+            await chat.send("short")

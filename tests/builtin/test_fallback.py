@@ -122,11 +122,22 @@ async def test_other_failures_never_fall_back(agent, model, spare, failure, caus
     assert spare.requests == []
 
 
-async def test_a_broken_spare_leaves_the_message_waiting_for_the_first(agent, model, spare):
+async def test_a_small_spare_shortens_nothing_once_the_first_model_is_back(agent, model, spare):
+    spare.context_window = 1000
     model.on("hi", quota())
-    spare.api_key = "sk-right"
+    async with Chat(agent | {"compaction": {}}) as chat:
+        await chat.send("word " * 600)
+        assert (await chat.send("hi")).text == "echo: hi"
+        await chat.send(long := "text " * 4000)
+    assert len(spare.requests) > 1 and model.requests[-1].last_user_text == long
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404])
+async def test_a_broken_spare_leaves_the_message_waiting_for_the_first(agent, model, spare, status):
+    model.on("hi", quota())
+    spare.on("hi", http_error(status, {"error": {"message": "Not for you."}}))
     async with Chat(agent) as chat:
-        with pytest.raises(Exception, match=r"spare: .* wants an API key") as failure:
+        with pytest.raises(Exception, match=r"main: .* spare: ") as failure:
             await chat.send("hi")
     assert failure.value.code == "usage_limit_exceeded"
 

@@ -42,8 +42,12 @@ class QuotaExceeded(StepError):
 
 
 class ContextOverflow(StepError):
-    """The prompt is larger than the model's context, which holds `window` tokens if known."""
+    """The prompt is larger than the model's context, which holds `window` tokens if known.
 
-    def __init__(self, message: str, *, window: int | None = None) -> None:
+    It is not `lasting` if that model only stands in, and the next Turn may have a larger one.
+    """
+
+    def __init__(self, message: str, *, window: int | None = None, lasting: bool = True) -> None:
         super().__init__(message, code="context_overflow")
         self.window = window
+        self.lasting = lasting

@@ -20,8 +20,8 @@ M = TypeVar("M", bound=BaseModel)
 class Dependency(Generic[T]):
     """A service that will be there once every plugin has loaded."""
 
-    def __init__(self, find: Callable[[], T]) -> None:
-        self._find = find
+    def __init__(self, registry: Registry, key: ServiceKey[T]) -> None:
+        self._find: Callable[[], T] = lambda: registry.require(key)
 
     def get(self) -> T:
         """The service. Call this in a tool or a listener: in `apply` it may be too early."""
@@ -54,13 +54,15 @@ class Context:
     def require(self, key: ServiceKey[T]) -> Dependency[T]:
         """Refuse to load unless some plugin provides `key`. That plugin may come after this one."""
         self._registry.dependents[key.name].append(self.name)
-        return Dependency(lambda: self._registry.require(key))
+        return Dependency(self._registry, key)
 
     def gather(self, key: ServiceKey[T], plugins: Sequence[str]) -> Dependency[list[T]]:
         """Take over what these plugins provide for `key`, so as to provide one made of them."""
         self._registry.gathered[key.name] |= dict.fromkeys(plugins, self.name)
         providers = self._registry.providers[key.name]
-        return Dependency(lambda: [dict(providers)[name] for name in plugins])
+        gathered = Dependency(self._registry, ServiceKey[list[T]](key.name))
+        gathered._find = lambda: [dict(providers)[name] for name in plugins]
+        return gathered
 
     def on(
         self, event: Event[T, R], listener: Callable[[T], Awaitable[R | None] | R | None]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from turnkeeper.core.effects import Answer, Effects
+from turnkeeper.core.failures import ContextOverflow
 from turnkeeper.core.trajectory import Trajectory
 from turnkeeper.core.transcript import Attachment, Entry, Reasoning, ToolCall
 from turnkeeper.plugin.keys import Event, ServiceKey
@@ -23,8 +24,8 @@ class Request:
     stream: bool = True
     patient: bool = True
     """False if another model stands by, so that a spent one is not waited for."""
-    context_window: int | None = None
-    """For a `History`: the tokens that fit, if the overflow has shown that."""
+    overflow: ContextOverflow | None = None
+    """For a `History`: how the last choice was refused."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,7 +57,7 @@ async def _complete(turn: Turn, request: Request) -> Completion:
             return await model.complete(turn, prompt)
         except ContextOverflow as error:
             turn.reset()
-            overflow, request = error, replace(request, context_window=error.window)
+            overflow, request = error, replace(request, overflow=error)
         except StepError as error:
             if error.code == "provider_error":
                 for completion in await turn.emit(REFUSED, (turn, prompt)):

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
+from pydantic import field_validator
+
 from turnkeeper.plugin import Attachment, Entry, Request, Tool, Turn
 from turnkeeper.plugin.models import (
     HttpModel,
@@ -42,6 +44,13 @@ class Settings(ModelSettings):
     base_url: str = ANTHROPIC_URL
     thinking: Json | None = None
     cache: bool = True
+
+    @field_validator("thinking")
+    @classmethod
+    def _has_a_whole_budget(cls, thinking: Json | None) -> Json | None:
+        if type((thinking or {}).get("budget_tokens", 0)) is not int:
+            raise ValueError("budget_tokens must be a whole number, without quotes")
+        return thinking
 
 
 class Messages(HttpModel):

@@ -20,6 +20,7 @@ from turnkeeper.plugin import (
 )
 
 from .sizes import request_size
+from .summary import SUMMARIES
 from .window import CEILING, LONGEST, Window
 
 _TOO_SHORT_TO_BLAME = 400
@@ -51,7 +52,9 @@ class Compaction:
         refused = self._offered.get(turn, []) if overflowed else []
         if overflowed:
             last = refused[-1] if refused else request_size(await window.fit(force=False))
-            await window.shrink(min(last, request.context_window or last), 0.7)
+            overflow = request.overflow or ContextOverflow("")
+            window.lasting = overflow.lasting
+            await window.shrink(min(last, overflow.window or last), 0.7)
         prompt = await window.fit(force=overflowed)
         # Refused twice, our idea of the size may be out a hundredfold, and the agent loop tries
         # only a few times. So search here: a refusal costs no tokens.
@@ -66,17 +69,19 @@ class Compaction:
         size = request_size(refused)
         if size <= max(await turn.recall(LONGEST) or 0, _TOO_SHORT_TO_BLAME):
             return None
-        ceiling = await turn.recall(CEILING)
+        before = {key: await turn.recall(key) for key in (CEILING, *SUMMARIES)}
         # What came before the latest entries has been accepted, so no more need go than those.
         earlier = [e for e in refused.entries if e.position < refused.entries[-1].position]
         factor = min(max(request_size(replace(refused, entries=earlier)) / size, 0.25), 0.7)
         window = await self._window(turn, refused)
+        window.lasting = False  # a retry that succeeds is no proof: the fault may have passed
         turn.reset()
         try:
             await window.shrink(size, factor)
             return await turn.require(MODEL).complete(turn, await window.fit(force=True))
         except StepError as error:
-            await turn.remember(CEILING, ceiling)  # the guess is unproven
+            for key, value in before.items():
+                await turn.remember(key, value)
             if isinstance(error, QuotaExceeded | Unavailable):
                 raise
             await turn.remember(LONGEST, size)

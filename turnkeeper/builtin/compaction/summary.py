@@ -7,7 +7,7 @@ from turnkeeper.plugin import MODEL, Entry, Request, StepError, Turn, files_read
 
 from .sizes import arguments_of, clip, text_of
 
-_SETTLED, _DRAFT = "compaction.summary", "compaction.draft"
+SUMMARIES = _SETTLED, _DRAFT = "compaction.summary", "compaction.draft"
 
 INSTRUCTIONS = (
     "Summarise this conversation for the assistant who will continue it. Merge the summary so far "

@@ -28,13 +28,19 @@ class Window:
         self._context = context
         self._limit = limit
         self._keep = keep
+        self.lasting = True
+        """Whether what is learnt holds for the Session, and not only for this Turn."""
         self._summary = Summary()
         self._entries: list[Entry] = []
 
     async def load(self) -> None:
         self._summary, self._entries = await recall(self._turn)
         learnt = await self._turn.recall(CEILING)
-        if learnt and learnt["context"] == self._context:
+        if (
+            learnt
+            and learnt["context"] == self._context
+            and learnt.get("turn") in (None, self._turn.id)
+        ):
             self._limit = min(self._limit, learnt["limit"])
 
     async def shrink(self, refused: int, factor: float) -> None:
@@ -46,7 +52,10 @@ class Window:
                 "Shorten the prompt, defer some tools, or choose a larger model."
             )
         self._limit = max(int(min(refused, self._limit) * factor), _SMALLEST)
-        await self._turn.remember(CEILING, {"context": self._context, "limit": self._limit})
+        learnt = {"context": self._context, "limit": self._limit}
+        await self._turn.remember(
+            CEILING, learnt | {"turn": None if self.lasting else self._turn.id}
+        )
 
     async def fit(self, *, force: bool) -> Request:
         """Summarise if need be, or if forced, and shorten whatever is still too large."""
@@ -120,6 +129,7 @@ class Window:
             text = await summarise(self._turn, so_far, followed, length)
         except ContextOverflow as error:
             refused = request_size(summary_request(so_far, followed, length))
+            self.lasting &= error.lasting
             await self.shrink(min(refused, error.window or refused), 0.5)
             return
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from turnkeeper.plugin import (
     Attachment,
     Completion,
+    ContextOverflow,
     Dependency,
     Model,
     QuotaExceeded,
@@ -53,6 +54,9 @@ class Fallback:
             patient = request.patient and all(other in errors for other in line)
             try:
                 return await self._ask(name, models[name], turn, replace(request, patient=patient))
+            except ContextOverflow as error:
+                error.lasting &= name == self._names[0]
+                raise
             except StepError as error:
                 if not _may_pass_on(error, name == self._names[0]):
                     raise
@@ -84,11 +88,10 @@ class Fallback:
 
 
 def _may_pass_on(error: StepError, is_first: bool) -> bool:
-    """A spare that is set up wrongly must not fail a message that could wait for the first."""
+    """A spare that cannot serve must not fail a message that could wait for the first."""
     if isinstance(error, QuotaExceeded | Unavailable):
         return True
-    is_its_own_fault = error.code in ("bad_api_key", "bad_base_url", "model_not_found")
-    return is_its_own_fault and not is_first
+    return not is_first and error.code not in ("refused", "output_limit")
 
 
 def _most_hopeful(errors: dict[str, StepError]) -> StepError:

@@ -6,6 +6,7 @@ from typing import Any
 
 from turnkeeper.plugin import Request, Turn, Usage
 from turnkeeper.plugin.models.identity import ModelId
+from turnkeeper.plugin.models.refusals import Refusal
 from turnkeeper.plugin.models.reply import Json, ModelReply, PartialCall
 
 _CALL_EXTRAS = ("extra_content", "provider_specific_fields")
@@ -22,6 +23,8 @@ class ChatReply(ModelReply):
         self._thinking: Json = {}
         self._tags = _ThinkTags(self.write, self.think)
         self._refuses = False
+        self._announced = False
+        """Whether the latest piece named a tool again, after a call of it that was whole."""
 
     def take(self, event: Json) -> None:
         if usage := event.get("usage"):
@@ -29,7 +32,9 @@ class ChatReply(ModelReply):
         for choice in event.get("choices") or ():
             if choice.get("index"):  # Only one answer is wanted.
                 continue
-            delta = choice.get("delta", choice.get("message")) or {}
+            delta = choice.get("delta") or {}
+            if "delta" not in choice and not self.has_begun:  # later, it repeats what has come
+                delta = choice.get("message") or {}
             content = delta.get("content")
             if len(delta) > 1 or content is None:  # most chunks have text alone
                 self._take_rest(delta)
@@ -38,10 +43,13 @@ class ChatReply(ModelReply):
             elif content:
                 self._tags.feed(content)
             if reason := choice.get("finish_reason"):
-                self.stop = "refusal" if self._refuses else str(reason)
+                if choice.get("error"):
+                    raise Refusal(200, json.dumps({"error": choice["error"]}), {})
+                self.stop = self.stop if reason == "null" else str(reason)
 
     def finish(self) -> None:
-        self._tags.flush()
+        self._tags.flush(finished=self.stop == "stop" and not self.calls)
+        self.stop = "refusal" if self._refuses else self.stop
 
     def reasoning(self) -> Json | None:
         """Even with none, a reply with calls is marked as this model's own, for their ids."""
@@ -64,7 +72,8 @@ class ChatReply(ModelReply):
             if (text := delta.get(name)) and isinstance(text, str):
                 self._fields[name] = self._fields.get(name, "") + text
                 shown = text
-        for detail in delta.get("reasoning_details") or ():
+        details = delta.get("reasoning_details") or []
+        for detail in details if isinstance(details, list) else [details]:
             _join_detail(self._fields.setdefault("reasoning_details", []), detail)
             shown = shown or detail.get("text") or detail.get("summary") or ""
         self.think(shown)
@@ -76,11 +85,11 @@ class ChatReply(ModelReply):
         if function := delta.get("function_call"):
             self._take_call({"function": function})
 
-    def _take_parts(self, parts: list[Json]) -> None:
+    def _take_parts(self, parts: list[Json | str]) -> None:
         """Mistral's form."""
-        for part in parts:
+        for part in map(_typed, parts):
             if part.get("type") == "thinking":
-                text = "".join(each.get("text", "") for each in part.get("thinking") or ())
+                text = "".join(_typed(each).get("text", "") for each in part.get("thinking") or ())
                 self.think(text)
                 text = self._thinking["thinking"][0]["text"] + text if self._thinking else text
                 self._thinking |= part | {"thinking": [{"type": "text", "text": text}]}
@@ -91,26 +100,47 @@ class ChatReply(ModelReply):
         index, call_id = piece.get("index"), str(piece.get("id") or "")
         function = piece.get("function") or {}
         name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
-        call = self._by_index.get(index)
-        if index is None and call_id:
-            call = next((each for each in reversed(self.calls) if each.id == call_id), call)
-        if call is None or _starts_another(call, call_id, name, bool(arguments)):
-            call = self.begin_call()
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call = self._continued(index, call_id, name) or self.begin_call()
+        if (name or arguments[:1] == "{") and _is_whole(call):
+            if not arguments:
+                self._announced = True
+            elif call_id and call_id == call.id and _same(arguments, call.arguments):
+                arguments = ""  # some servers end by sending the whole call again
+            elif name or self._announced:
+                call, self._announced = self.begin_call(name=call.name), False
+            elif call.arguments == "{}":
+                call.arguments = ""  # a placeholder, before the real ones
         self._by_index[index] = call
-        call.id, call.name = call.id or call_id, call.name or name
-        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.id = call.id or call_id
+        call.name += name if name != call.name else ""
+        call.arguments += arguments
         if extras := {key: piece[key] for key in _CALL_EXTRAS if piece.get(key)}:
             self._call_extras[id(call)] = extras
 
+    def _continued(self, index: int | None, call_id: str, name: str) -> PartialCall | None:
+        """Servers give all their calls one index or none, one id or none, or a name each time."""
+        call = self._by_index.get(index)
+        if call_id and (index is None or not (name or call)):
+            call = next((each for each in reversed(self.calls) if each.id == call_id), call)
+        if not name:
+            return call or (self._by_index.get(None) if not call_id else None)
+        if call is None or (call.name and call_id and call.id and call_id != call.id):
+            return None
+        is_rest_of_name = any(tool.name == call.name + name for tool in self._request.tools)
+        return call if call.name in ("", name) or (is_rest_of_name and not call.arguments) else None
 
-def _starts_another(call: PartialCall, call_id: str, name: str, has_arguments: bool) -> bool:
-    """Servers give all their calls one index or none, one id or none, or a name in each piece."""
-    if not name or not call.name:
-        return False
-    if name != call.name or (call_id and call.id and call_id != call.id):
-        return True
-    is_whole = call.arguments.endswith("}") and isinstance(call.parsed().arguments, dict)
-    return has_arguments and is_whole
+
+def _is_whole(call: PartialCall) -> bool:
+    return call.arguments.endswith("}") and isinstance(call.parsed().arguments, dict)
+
+
+def _same(arguments: str, others: str) -> bool:
+    return PartialCall(arguments=arguments).parsed() == PartialCall(arguments=others).parsed()
+
+
+def _typed(part: Json | str) -> Json:
+    return {"type": "text", "text": part} if isinstance(part, str) else part
 
 
 def _join_detail(details: list[Json], piece: Json) -> None:
@@ -131,7 +161,7 @@ def _usage(usage: Json) -> Usage:
         value: Any = usage
         for key in path:
             value = (value or {}).get(key)
-        return int(value or 0)
+        return max(int(value or 0), 0)
 
     read, written = count("prompt_tokens"), count("completion_tokens")
     # Gemini and xAI leave reasoning out of the completion's count, and have it in the total.
@@ -142,6 +172,7 @@ def _usage(usage: Json) -> Usage:
         or count("cached_tokens")
     )
     reasoning = count("completion_tokens_details", "reasoning_tokens") or uncounted
+    read += cached if cached > read else 0  # some proxies count only what was not cached
     return Usage(read, written + uncounted, cached, reasoning)
 
 
@@ -155,8 +186,11 @@ class _ThinkTags:
         self._held = ""
         self._closing = ""
 
-    def flush(self) -> None:
+    def flush(self, *, finished: bool = False) -> None:
         held, self._held = self._held, ""
+        if finished and self.feed == self._inside:  # never closed, so it was an answer about a tag
+            held = self._closing.replace("/", "") + "".join(self.thought) + held
+            self.thought, self._closing = [], ""
         (self._add_thought if self._closing else self._write)(held)
 
     def _at_start(self, text: str) -> None:

@@ -141,7 +141,11 @@ TABLE = (
     # ---- 2. Words ----
 
     # These quote a tool's name and schema, which may hold any words.
-    Row(Kind.OTHER, status=[400, 422], words=["invalid schema|input_schema|function_declarations"]),
+    Row(Kind.OTHER, status=[400, 422], words=[
+        "invalid schema|input_schema|function_declarations",
+        r"\b(tool|function)( name| call)?:? ['\"`][\w.-]+['\"`]",
+    ]),
+    Row(Kind.FILTERED, codes=["invalid_prompt"], words=["safety reasons"]),    # OpenAI
     Row(Kind.TOO_LONG, words=[
         r"maximum context length",                                             # vLLM, and most
         # One request is over a whole minute's limit, so no wait would help.
@@ -192,7 +196,8 @@ TABLE = (
         rf"(exceed|longer than|greater than|larger than|too large for){_NEAR}"
         r"context[ _](length|window|size|limit)",                              # SGLang, llama.cpp
         r"exceeds? (the )?(available |model's )?context|context (length|size) (is|of) (only )?\d",
-        r"(prompt|input|conversation|context|messages?)( \w+){0,2} (is |was )?too (long|large)",
+        r"(prompt|input|conversation|context|messages?)( (?!took|tak)\w+){0,2} (is |was )?too "
+        r"(long|large)",
         r"exceeded model token limit|total message size .* exceeds",           # Kimi
         r"range of input length should be",                                    # DashScope
         r"reduce the length of the (messages|prompt|input)",                   # Groq

@@ -26,7 +26,10 @@ from turnkeeper.plugin.models.tokens import estimate_prompt, estimate_text, wind
 Json = dict[str, Any]
 
 # Why a stream ends, in the words of any API. A reason that is not here counts as a cut.
-_FINISHED = {"", "stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"}
+_FINISHED = {
+    *("", "stop", "end", "end_turn", "stop_sequence", "eos", "eos_token"),
+    *("normal", "finished", "complete", "completed"),
+}
 _CALLED = {"tool_calls", "tool_call", "tool_use", "function_call"}
 _OUT_OF_TOKENS = {"length", "max_tokens", "max_output_tokens"}
 _CONTEXT_FULL = {"model_context_window_exceeded", "model_length"}
@@ -47,6 +50,7 @@ class PartialCall:
     def parsed(self) -> ToolCall:
         with suppress(ValueError, RecursionError):
             value = json.loads(self.arguments.strip() or "null")
+            value = json.loads(value) if isinstance(value, str) else value  # encoded twice
             if isinstance(value, dict | None):
                 json.dumps(value, allow_nan=False)  # Python reads NaN, which JSON lacks.
                 return ToolCall(self.name, value or {}, self.id, rejection=self.rejection)

@@ -18,8 +18,27 @@ log = logging.getLogger(__name__)
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_COMBINATORS, "$ref", "$schema", "enum", "const", "not", "if", "then", "else")
-_HOLD_SCHEMAS = (*_COMBINATORS, "items", "prefixItems", "additionalProperties", "not")
+_HOLD_SCHEMAS = (
+    *_COMBINATORS,
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "not",
+    "if",
+    "then",
+    "else",
+)
 _NAME_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+# A keyword whose value has another shape, as null has, is dropped.
+_SHAPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(_HOLD_SCHEMAS, (dict, bool)),
+    **dict.fromkeys(_NAME_SCHEMAS, dict),
+    **dict.fromkeys((*_COMBINATORS, "prefixItems", "required", "enum"), list),
+    "items": (dict, bool, list),
+    "type": (str, list),
+    "$ref": str,
+    "description": str,
+}
 
 
 def acceptable_tools(tools: Sequence[Tool]) -> list[Tool]:
@@ -27,7 +46,8 @@ def acceptable_tools(tools: Sequence[Tool]) -> list[Tool]:
     accepted = []
     for tool in tools:
         try:
-            schema = _mended(_one_object(tool.schema, tool.schema), tool.schema)
+            whole = _mended(tool.schema, tool.schema)
+            schema = _one_object(whole, whole)
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             report_left_out(tool.name, f"its schema cannot be read ({error!r})")
         else:
@@ -65,8 +85,8 @@ def _one_object(schema: Json, root: Json) -> Json:
     return plain | {"required": list(dict.fromkeys(required))} if required else plain
 
 
-def _may_be_object(schema: Json) -> bool:
-    return "object" in schema.get("type", "object")
+def _may_be_object(schema: Json | bool) -> bool:
+    return isinstance(schema, dict) and "object" in schema.get("type", "object")
 
 
 def _mended(schema: Any, root: Json) -> Any:
@@ -74,16 +94,18 @@ def _mended(schema: Any, root: Json) -> Any:
         return [_mended(each, root) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    mended = dict(schema)
-    if "$ref" in schema and not _leads_somewhere(schema["$ref"], root):
+    mended: Json = {
+        key: value for key, value in schema.items() if isinstance(value, _SHAPES.get(key, object))
+    }
+    if "$ref" in mended and not _leads_somewhere(schema["$ref"], root):
         del mended["$ref"]
     # The forms of older drafts, which servers that validate by 2020-12 refuse.
     if isinstance(schema.get("items"), list):
         mended["prefixItems"] = mended.pop("items")
-    for key in "required", "exclusiveMinimum", "exclusiveMaximum":
-        if isinstance(schema.get(key, ()), bool | None):
+    for key in "exclusiveMinimum", "exclusiveMaximum":
+        if isinstance(schema.get(key), bool):
             del mended[key]
-    if "array" in (schema.get("type") or ()):
+    if "array" in mended.get("type", ()):
         mended.setdefault("items", {})
     for key in mended.keys() & _HOLD_SCHEMAS:
         mended[key] = _mended(mended[key], root)
@@ -107,4 +129,4 @@ def _leads_somewhere(reference: str, root: Json) -> bool:
         _target(reference, root)
     except (LookupError, ValueError):
         return False
-    return not reference.startswith(tuple(f"#/{key}/" for key in _COMBINATORS))
+    return not reference.startswith(tuple(f"#/{key}/" for key in _COMBINATORS))  # merged away

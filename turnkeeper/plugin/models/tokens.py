@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from turnkeeper.plugin import Request
 from turnkeeper.plugin.models.identity import ModelId
 
-_SMALLEST_WINDOW = 256
-_longest_read: dict[ModelId, int] = defaultdict(lambda: _SMALLEST_WINDOW)
+_SMALLEST_WINDOW = 400
+"""A server that has never counted this many tokens does not count at all."""
+_longest_read: dict[ModelId, int] = defaultdict(int)
 
 
 def estimate_text(texts: Iterable[str]) -> int:
@@ -29,13 +30,14 @@ def window_shown_by(request: Request, read: int, model: ModelId) -> int | None:
     """
     window = _longest_read[model] = max(_longest_read[model], read)
     # Most prompts are cleared by their length, which is far cheaper than counting letters.
-    if not read or sum(len(t) / (6.5 if t.isascii() else 2.5) for t in _texts(request)) <= window:
+    if window < _SMALLEST_WINDOW or not read or sum(map(len, _texts(request))) <= 2.5 * window:
         return None
-    # Prose takes a token for four or five letters, and for under two Chinese characters. Spaces
-    # and punctuation are left out, and so is a run of one letter, since it may be one token.
-    letters = re.sub(r"[\W_]+|(.)\1{3,}", "", "".join(_texts(request)))
-    narrow = re.sub("[\u3040-\ud7ff]+", "", letters)
-    fewest = len(narrow) / 6.5 + (len(letters) - len(narrow)) / 2.5
+    # No tokenizer joins two words, or takes more than a few Chinese characters for one token.
+    # Spaces and punctuation are left out, and so is a run of one letter, since it may be one token.
+    text = re.sub(r"(\w)\1{3,}", " ", " ".join(_texts(request)))
+    narrow, wide = re.subn("[\u3040-\ud7ff]", " ", text)
+    words = re.findall(r"[^\W_]{1,16}", narrow)
+    fewest = min(len(words), sum(map(len, words)) / 6.5) + wide / 2.5
     return window if fewest > window else None
 
 
