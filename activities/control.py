@@ -22,6 +22,7 @@ from turnkeeper.journal import (
     pruning,
     quotas,
     sweep,
+    worker_leases,
 )
 from turnkeeper.journal.conversation import lock
 from turnkeeper.journal.sweep import Position
@@ -75,6 +76,7 @@ class ControlActivities:
             await self._dispatch.interrupt(interruption)
         await remove_unused_snapshots(journal)
         await allowance.forget_rested(journal)
+        await worker_leases.forget_lapsed(journal)
         next_sweep = time.monotonic() + journal.limits.sweep_interval
         while await pruning.prune_tokens(journal) and time.monotonic() < next_sweep:
             pass

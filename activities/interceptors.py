@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from turnkeeper.core.activities import LOCAL_RETRIES
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.journal.claims import Fenced
 
@@ -15,8 +17,40 @@ log = logging.getLogger(__name__)
 
 
 class AroundActivities(Interceptor):
+    def __init__(self) -> None:
+        self._running: set[asyncio.Timeout] = set()
+        self._given_up = False
+
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return KeepExceptionsOutOfHistory(HeartbeatOnATimer(next))
+        return KeepExceptionsOutOfHistory(HeartbeatOnATimer(_Revocable(next, self)))
+
+    def give_up(self) -> None:
+        """Fail every activity, from now on too, so that Temporal gives it to another worker."""
+        self._given_up = True
+        while self._running:
+            self._running.pop().reschedule(0)
+
+
+class _Revocable(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, around: AroundActivities) -> None:
+        super().__init__(next)
+        self._around = around
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        scope = asyncio.timeout(None)
+        try:
+            if not self._around._given_up:
+                async with scope:
+                    self._around._running.add(scope)
+                    return await super().execute_activity(input)
+        except TimeoutError:
+            if not scope.expired():
+                raise
+        finally:
+            self._around._running.discard(scope)
+        # A longer pause ends the workflow task. A shorter one would be retried on this worker.
+        pause = LOCAL_RETRIES + timedelta(milliseconds=1) if activity.info().is_local else None
+        raise ApplicationError("cut_off", type="cut_off", next_retry_delay=pause)
 
 
 class KeepExceptionsOutOfHistory(ActivityInboundInterceptor):

@@ -8,10 +8,10 @@ from typing import Any, NoReturn, TypeVar
 
 from temporalio import activity
 
+from turnkeeper.activities.holdings import Holdings
 from turnkeeper.core.activities import Activity
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.engine.dispatch import Dispatch
-from turnkeeper.journal.claims import Fenced
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.hints import Hints
 from turnkeeper.journal.stream import StreamWriter
@@ -30,6 +30,7 @@ class Runtime:
     streams: StreamWriter
     library: Library
     dispatch: Dispatch
+    holdings: Holdings
 
     @asynccontextmanager
     async def trajectory_reader(self, snapshot: str) -> AsyncIterator[TrajectoryReader | None]:
@@ -64,16 +65,6 @@ async def guarded(body: Coroutine[Any, Any, T], *guards: Coroutine[Any, Any, NoR
             task.cancel()
             # Whatever it raises from here on is of no interest, and asyncio would log it.
             task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-
-
-async def fence_guard(hinted: asyncio.Event, holds: Callable[[], Awaitable[bool]]) -> NoReturn:
-    """Raise `Fenced` once a hint turns out to be true. Heartbeats are the slower way to learn."""
-    while True:
-        await hinted.wait()
-        hinted.clear()
-        with suppress(ServerUnavailable):
-            if not await holds():
-                raise Fenced
 
 
 async def retry_while_postgres_is_down(write: Callable[[], Awaitable[T]]) -> T:

@@ -1,24 +1,26 @@
 """The `tools` queue: one activity for each call."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from turnkeeper import telemetry
+from turnkeeper.activities.holdings import Attempt
 from turnkeeper.activities.runtime import (
     Runtime,
-    fence_guard,
     guarded,
     implements,
     retry_while_postgres_is_down,
 )
 from turnkeeper.core.activities import TOOL
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
-from turnkeeper.core.steps import OUTCOME_UNKNOWN, may_run_again
+from turnkeeper.core.liveness import Hold
+from turnkeeper.core.steps import OUTCOME_UNKNOWN, may_run, unrecordable
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Effect
 from turnkeeper.journal import calls
@@ -29,6 +31,8 @@ from turnkeeper.journal.hints import STOPS
 from turnkeeper.plugin import Call, Child, Entry, Result, ToolError
 from turnkeeper.snapshots import candidates
 from turnkeeper.snapshots.execute import find_tool, run_tool
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,21 +63,46 @@ class ToolActivities:
     @implements(TOOL)
     async def tool(self, effect: Effect) -> Effect:
         """Run a call, and return what it needs next."""
+        return await self._runtime.holdings.see_through(partial(self._attempt, effect))
+
+    async def _attempt(self, effect: Effect, attempt: Attempt) -> Effect | Hold:
         journal = self._journal
-        with self._runtime.hints.watch(STOPS, effect.work.ticket.turn_id) as hinted:
-            if claim := await calls.claim_call(journal, effect):
-                began, call = time.monotonic(), self._call(claim)
-                span = telemetry.span("tool", claim.message.trace, call=effect.call)
-                with suppress(Fenced), span:
+        # Watch before claiming, or a stop between the two would go unheard.
+        with self._runtime.hints.watch(STOPS, effect.work.ticket.turn_id, attempt.hinted):
+            claim = await calls.claim_call(journal, effect, attempt.abandoned)
+            if not isinstance(claim, CallClaim):
+                return claim
+            began, call = time.monotonic(), self._call(claim)
+            with (
+                self._runtime.holdings.holding(claim.hold),
+                telemetry.span("tool", claim.message.trace, call=effect.call),
+            ):
+                try:
                     outcome = await guarded(
                         self._run(claim, call),
-                        fence_guard(hinted, partial(calls.holds_call, journal, claim)),
+                        attempt.stop_guard(partial(calls.is_unstopped, journal, claim)),
                     )
-                    took = time.monotonic() - began
-                    await retry_while_postgres_is_down(
-                        partial(calls.record_call, journal, claim, outcome, call.revealed, took)
-                    )
-        return await calls.follow_call(journal, effect)
+                except Fenced:
+                    # Stopped, or taken over before it began. The next claim finds out which.
+                    return claim.hold
+                except asyncio.CancelledError:  # only a shutdown does this
+                    with suppress(ServerUnavailable):
+                        await calls.hand_back(journal, claim)
+                    raise
+                return await self._record(claim, call, outcome, time.monotonic() - began)
+
+    async def _record(
+        self, claim: CallClaim, call: Call, outcome: Result | Child, seconds: float
+    ) -> Effect:
+        record = partial(calls.record_call, self._journal, claim)
+        try:
+            return await retry_while_postgres_is_down(
+                partial(record, outcome, call.revealed, seconds)
+            )
+        except Exception as error:
+            log.exception("The result of call %s could not be recorded", call.id)
+            failure = Result(f"The call ran, but its result {unrecordable(error)}", ok=False)
+        return await retry_while_postgres_is_down(partial(record, failure, (), seconds))
 
     def _call(self, claim: CallClaim) -> Call:
         work = claim.effect.work
@@ -92,18 +121,24 @@ class ToolActivities:
 
     async def _run(self, claim: CallClaim, call: Call) -> Result | Child:
         limits = self._journal.limits
-        may_run = partial(may_run_again, starts=claim.fence - 1, limits=limits)
-        if not may_run(idempotent=True):  # loading its plugin may be what kills the worker
+        may_start = partial(
+            may_run, starts=claim.fence - 1, handed_back=claim.handed_back, limits=limits
+        )
+        if not may_start(idempotent=True):  # loading its plugin may be what kills the worker
             return OUTCOME_UNKNOWN
         try:
-            async with self._runtime.library.use(claim.snapshot) as agent:
+            async with AsyncExitStack() as stack:
+                agent = await retry_while_postgres_is_down(
+                    lambda: stack.enter_async_context(self._runtime.library.use(claim.snapshot))
+                )
                 async with asyncio.timeout(limits.tool_timeout):
                     call.tools = await agent.registry.tools()
                 tool = find_tool(call.tools, claim.revealed, claim.request.name)
-                if not may_run(idempotent=bool(tool and tool.idempotent)):
+                if not may_start(idempotent=bool(tool and tool.idempotent)):
                     return OUTCOME_UNKNOWN
-                # Loading takes time, and no tool may start after a stop.
-                if not await calls.holds_call(self._journal, claim):
+                # Loading takes time, and no tool may start after a stop or a takeover.
+                holds = partial(calls.holds_call, self._journal, claim)
+                if not await retry_while_postgres_is_down(holds):
                     raise Fenced
                 return await run_tool(
                     call.tools,
@@ -111,8 +146,9 @@ class ToolActivities:
                     call,
                     approved=claim.approved,
                     timeout=limits.tool_timeout,
+                    at_most=max(claim.seconds_left, 0),
                 )
-        except (Fenced, ServerUnavailable):
+        except Fenced:
             raise
         except (Exception, SystemExit) as error:
             if claim.fence > 1:  # "Not run" would be true only of this attempt.

@@ -1,7 +1,7 @@
 """A worker process: one Temporal worker for each of its task queues."""
 
-import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
@@ -23,6 +23,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from turnkeeper.activities.control import ControlActivities
 from turnkeeper.activities.delivery.deliver import DeliveryActivities
+from turnkeeper.activities.holdings import Holdings
 from turnkeeper.activities.interceptors import AroundActivities
 from turnkeeper.activities.provider.interrupt import InterruptActivities
 from turnkeeper.activities.provider.step import StepActivities
@@ -35,7 +36,10 @@ from turnkeeper.core.wire import Role, task_queue
 from turnkeeper.engine import Engine
 from turnkeeper.engine.dispatch import Dispatch
 from turnkeeper.journal.stream import stream_writer
+from turnkeeper.journal.worker_leases import WorkerLease
 from turnkeeper.snapshots.library import open_library
+from turnkeeper.workers.polling import Polling
+from turnkeeper.workers.pulse import Pulse
 from turnkeeper.workflows.delivery import DeliveryWorkflow
 from turnkeeper.workflows.steps import ChildTurnWorkflow
 from turnkeeper.workflows.turn import TurnWorkflow
@@ -78,46 +82,29 @@ async def run_workers(
     async with AsyncExitStack() as stack:
         streams = await stack.enter_async_context(stream_writer(journal))
         library = await stack.enter_async_context(open_library(journal))
-        runtime = Runtime(journal, engine.hints, streams, library, dispatch)
+        holdings = Holdings(journal)
+        runtime = Runtime(journal, engine.hints, streams, library, dispatch, holdings)
         activities = _activities(runtime, channels or {})
         queues = {task_queue(dispatch.prefix, r, host): r for r in roles for host in hosts}
-        workers = [
-            _worker(dispatch, queue, role, activities[role], slots or SLOTS[role], drain)
-            for queue, role in queues.items()
-        ]
-        running = [asyncio.create_task(worker.run()) for worker in workers]
+
+        def workers(around: AroundActivities) -> list[Worker]:
+            return [
+                _worker(dispatch, queue, role, activities[role], around, slots, drain)
+                for queue, role in queues.items()
+            ]
+
+        polling = Polling(workers)
+        pulse = Pulse(WorkerLease(journal), holdings.holds, polling.set_reach)
+        stack.enter_context(pulse.beating())
         try:
-            if Role.CONTROL in roles:
-                await _schedule_sweep(dispatch, journal.limits.sweep_interval)
-            async with _failing_with(running):
+            async with polling.running():
+                if Role.CONTROL in roles:
+                    await _schedule_sweep(dispatch, journal.limits.sweep_interval)
                 yield runtime
         finally:
-            await asyncio.gather(*(worker.shutdown() for worker in workers))
-            await asyncio.gather(*running, return_exceptions=True)
-
-
-@asynccontextmanager
-async def _failing_with(running: list[asyncio.Task[None]]) -> AsyncIterator[None]:
-    """End the block if a worker dies, so that no process lives on without doing its job."""
-    try:
-        async with asyncio.timeout(None) as scope:
-
-            def abort(_: object) -> None:
-                if not scope.expired():
-                    scope.reschedule(0)
-
-            for task in running:
-                task.add_done_callback(abort)
-            try:
-                yield
-            finally:
-                for task in running:
-                    task.remove_done_callback(abort)
-    except TimeoutError:
-        if not scope.expired():
-            raise
-        cause = next(task.exception() for task in running if task.done())
-        raise ServerUnavailable(f"A worker lost Temporal for good: {cause}") from cause
+            drained_at = time.monotonic() + drain
+            await polling.stop()
+            await holdings.close(drained_at - time.monotonic())
 
 
 def _activities(
@@ -138,7 +125,8 @@ def _worker(
     queue: str,
     role: Role,
     activities: list[Callable[..., Any]],
-    slots: int,
+    around: AroundActivities,
+    slots: int | None,
     drain: float,
 ) -> Worker:
     return Worker(
@@ -148,8 +136,8 @@ def _worker(
         activities=activities,
         workflow_runner=RUNNER,
         build_id=version("turnkeeper"),  # the default is a digest of every loaded module
-        interceptors=[AroundActivities()],
-        max_concurrent_activities=slots,
+        interceptors=[around],
+        max_concurrent_activities=slots or SLOTS[role],
         # A run that drops out is replayed at its next message, and an idle one has few events.
         max_cached_workflows=500,
         # Each open poll of a frozen worker swallows one attempt until its heartbeat is missed.

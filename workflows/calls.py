@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from turnkeeper.core.activities import Activity
+from turnkeeper.core.activities import LOCAL_RETRIES, Activity
 from turnkeeper.core.wire import Role, task_queue
 
 A = TypeVar("A")
@@ -25,7 +25,7 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 def start(
     activity: Activity[A, R], argument: A, *, host: str | None = None, summary: str
 ) -> workflow.ActivityHandle[R]:
-    """Start an activity on its role's queue. A dead worker is noticed by its missing heartbeat."""
+    """Start an activity on its role's queue. After a missed heartbeat, it is tried anew."""
     prefix = workflow.info().task_queue.removesuffix(Role.CONTROL)
     return workflow.start_activity(
         activity.name,
@@ -37,6 +37,15 @@ def start(
         retry_policy=_RETRY,
         summary=summary,
     )
+
+
+def should_hand_over() -> bool:
+    """Whether this run must continue as new in mid-Turn, before it uses up its history or signals.
+
+    That disturbs no work: a worker goes on with what it holds, and the next run waits for it.
+    """
+    grown = workflow.info().is_continue_as_new_suggested()
+    return grown and workflow.patched("hand-over-in-mid-turn")
 
 
 def abandon(task: asyncio.Task[Any]) -> None:
@@ -53,7 +62,7 @@ async def ask_journal(activity: Activity[A, R], argument: A, *, summary: str) ->
         result_type=activity.returns,
         start_to_close_timeout=timedelta(seconds=60),
         retry_policy=_SLOW_RETRY,
-        local_retry_threshold=timedelta(seconds=2),
+        local_retry_threshold=LOCAL_RETRIES,
         summary=summary,
     )
     return result

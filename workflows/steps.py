@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError, CancelledError, FailureError
 
 from turnkeeper.core.activities import FOLLOW_CALL, GIVE_UP_CALL, STEP, TOOL
 from turnkeeper.core.wire import Effect, Report, Stage, Work
-from turnkeeper.workflows.calls import ask_journal, start
+from turnkeeper.workflows.calls import ask_journal, should_hand_over, start
 
 
 class Steps:
@@ -25,6 +25,7 @@ class Steps:
         self._nudges += 1
 
     async def run(self) -> Report:
+        """A report that has not `ended` means that this run has grown, and the next must go on."""
         try:
             return await self._take_steps()
         except ActivityError as error:
@@ -46,6 +47,8 @@ class Steps:
             if report.ended:
                 return report
             await asyncio.gather(*(self._perform(effect, nudges_then) for effect in report.effects))
+            if should_hand_over():
+                return Report()
 
     async def _perform(self, effect: Effect, nudges_then: int) -> None:
         """See one call through. `nudges_then` is their count from before `effect` was read."""
@@ -123,7 +126,9 @@ class ChildTurnWorkflow:
 
     @workflow.run
     async def run(self, work: Work) -> Report:
-        return await self._steps.run()
+        if not (report := await self._steps.run()).ended:
+            workflow.continue_as_new(work)
+        return report
 
     @workflow.signal
     def approve(self) -> None:

@@ -16,7 +16,7 @@ from turnkeeper.core.gate import Gate, Ticket
 from turnkeeper.core.inputs import Verb
 from turnkeeper.core.views import GateStatus
 from turnkeeper.core.wire import BareCommand, CatchUp, Handover, SignalCount, Stored, Work
-from turnkeeper.workflows.calls import abandon, ask_journal, start
+from turnkeeper.workflows.calls import abandon, ask_journal, should_hand_over, start
 from turnkeeper.workflows.steps import Steps
 from turnkeeper.workflows.visibility import show, with_gate
 
@@ -66,7 +66,7 @@ class TurnWorkflow:
         steps = Steps(Work(self._source, ticket))
         turn = asyncio.create_task(steps.run())
         try:
-            while not turn.done() and self._gate.active == ticket:
+            while not turn.done() and self._gate.active == ticket and not should_hand_over():
                 await self._news(or_until=turn.done)
                 if await self._catch_up():
                     self._gate.begin(ticket)  # the journal may not have seen its claim yet
@@ -85,6 +85,8 @@ class TurnWorkflow:
         read = start(READ_BACK, work, host=ticket.host, summary=f"Read for {ticket.key}")
         try:
             while self._gate.may_read(ticket) and not self._gate.next_turn(workflow.now()):
+                if should_hand_over():
+                    return
                 await self._news(or_until=read.done, alarm=True)
                 if read.done():
                     self._stale = True

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,27 +13,29 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from turnkeeper import telemetry
+from turnkeeper.activities.holdings import Attempt
 from turnkeeper.activities.provider.live_turn import LiveTurn
 from turnkeeper.activities.provider.meter import Meter
 from turnkeeper.activities.provider.model_calls import ModelCalls
 from turnkeeper.activities.runtime import (
     Runtime,
-    fence_guard,
     guarded,
     implements,
     retry_while_postgres_is_down,
 )
 from turnkeeper.core.activities import STEP
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
+from turnkeeper.core.liveness import Hold
 from turnkeeper.core.recovery import Retry
-from turnkeeper.core.steps import checked, out_of_time, plugin_fault
+from turnkeeper.core.steps import checked, out_of_time, plugin_fault, unrecordable
 from turnkeeper.core.wire import Report, Work
 from turnkeeper.journal import claims, steps
 from turnkeeper.journal.claims import Claim, Fenced
 from turnkeeper.journal.hints import STOPS
+from turnkeeper.journal.steps import Cost
 from turnkeeper.journal.stream import Stream
 from turnkeeper.journal.transcript import brief
-from turnkeeper.plugin import REACT, Answer, Effects, StepError, ToolCall, Usage
+from turnkeeper.plugin import REACT, Answer, Effects, StepError, ToolCall, Unavailable, Usage
 from turnkeeper.snapshots.execute import needs_approval
 
 log = logging.getLogger(__name__)
@@ -54,58 +56,75 @@ class StepActivities:
 
     @implements(STEP)
     async def step(self, work: Work) -> Report:
-        report = await self._claim_and_take(work)
+        report = await self._runtime.holdings.see_through(partial(self._attempt, work))
         if report.ended:  # also if we only found it so: whoever ended it may have died since
             await self._runtime.dispatch.deliver(work.source)
         return report
 
-    async def _claim_and_take(self, work: Work) -> Report:
+    async def _attempt(self, work: Work, attempt: Attempt) -> Report | Hold:
         # Watch before claiming, or a stop between the two would go unheard.
-        with self._runtime.hints.watch(STOPS, work.ticket.turn_id) as hinted:
+        with self._runtime.hints.watch(STOPS, work.ticket.turn_id, attempt.hinted):
             info = activity.info()
             unserved = info.started_time - info.current_attempt_scheduled_time
-            claim = await claims.claim_step(self._journal, work, info.workflow_run_id, unserved)
-            if isinstance(claim, Report):
+            claim = await claims.claim_step(
+                self._journal, work, info.workflow_run_id, unserved, attempt.abandoned
+            )
+            if not isinstance(claim, Claim):
                 return claim
-            if claim.fence == 1 and not work.call:
-                with suppress(ServerUnavailable):  # progress is not worth a Step
-                    await self._runtime.dispatch.deliver(work.source)
             try:
-                with _metered(claim, self._journal.limits.step_silence) as meter:
-                    return await self._take(claim, hinted, meter)
+                with (
+                    self._runtime.holdings.holding(claim.hold),
+                    _metered(claim, self._journal.limits.step_silence) as meter,
+                ):
+                    return await self._take(claim, attempt, meter)
             except Fenced:
                 # Not an end by itself: the next Step's claim learns what the journal decided.
                 return Report()
 
-    async def _take(self, claim: Claim, hinted: asyncio.Event, meter: Meter) -> Report:
+    async def _take(self, claim: Claim, attempt: Attempt, meter: Meter) -> Report:
         journal = self._journal
         try:
             with self._runtime.streams.stream(claim) as stream:
                 outcome = await guarded(
                     self._react(claim, stream, meter),
-                    fence_guard(hinted, partial(claims.holds, journal, claim)),
+                    attempt.stop_guard(partial(claims.holds, journal, claim)),
                     meter.silence_guard(),
                     self._time_guard(claim),
                 )
-        except (asyncio.CancelledError, Fenced):
+        except (asyncio.CancelledError, Fenced):  # a shutdown, a stop or a takeover
             with suppress(Fenced, ServerUnavailable):
                 await steps.hand_back(journal, claim, meter.cost)
             raise
-        except ServerUnavailable:  # or the next claim would take it for a crash
-            await retry_while_postgres_is_down(partial(steps.hand_back, journal, claim, meter.cost))
-            raise
+        except ServerUnavailable as error:
+            log.warning("Turn %s lost a server: %s", claim.work.turn_id, error)
+            return await self._fail(claim, Unavailable("Turnkeeper's own servers failed."), meter)
         except StepError as error:
-            verdict = await retry_while_postgres_is_down(
-                partial(steps.record_failure, journal, claim, error, meter.setbacks, meter.cost)
-            )
-            if isinstance(verdict, Retry):
-                raise _again(error.code, verdict) from None
-            return verdict
+            return await self._fail(claim, error, meter)
         if isinstance(outcome, Answer):
             record = partial(steps.record_answer, journal, claim, outcome)
         else:
             record = partial(steps.record_effects, journal, claim, outcome.effects, outcome.guarded)
-        return await retry_while_postgres_is_down(partial(record, stream.thought, meter.cost))
+        return await self._record(claim, partial(record, stream.thought, meter.cost))
+
+    async def _fail(self, claim: Claim, error: StepError, meter: Meter) -> Report:
+        record = partial(steps.record_failure, self._journal, claim, error, meter.setbacks)
+        return await self._record(claim, partial(record, meter.cost))
+
+    async def _record(self, claim: Claim, write: Callable[[], Awaitable[Report | Retry]]) -> Report:
+        """A fault in recording fails the Turn with its cause, or it would pass for a crash."""
+        try:
+            verdict = await retry_while_postgres_is_down(write)
+        except Fenced:
+            raise
+        except Exception as error:
+            log.exception("A Step of Turn %s could not be recorded", claim.work.turn_id)
+            failure = StepError(f"Its Step {unrecordable(error)}", code="unrecordable")
+            verdict = await retry_while_postgres_is_down(
+                partial(steps.record_failure, self._journal, claim, failure, {}, Cost({}, 0, None))
+            )
+        if isinstance(verdict, Retry):
+            raise _again(verdict)
+        return verdict
 
     async def _time_guard(self, claim: Claim) -> NoReturn:
         await asyncio.sleep(claim.seconds_left)
@@ -114,6 +133,9 @@ class StepActivities:
     async def _react(self, claim: Claim, stream: Stream, meter: Meter) -> Answer | _Wanted:
         """Load the Turn's snapshot and call its `REACT`. A plugin's fault becomes a `StepError`."""
         work = claim.work
+        if claim.fence == 1 and not work.call:
+            with suppress(ServerUnavailable):  # progress is not worth a Step
+                await self._runtime.dispatch.deliver(work.source)
         try:
             async with self._runtime.library.use(claim.snapshot) as agent:
                 # After the load, which takes time, so that what it says of quotas is fresh.
@@ -176,10 +198,10 @@ def _metered(claim: Claim, silence_limit: float) -> Iterator[Meter]:
             telemetry.FIRST_TOKEN.labels(*labels).observe(meter.first_text - claim.stored_at)
 
 
-def _again(code: str, retry: Retry) -> ApplicationError:
+def _again(retry: Retry) -> ApplicationError:
     return ApplicationError(
-        code,
-        type=code,
+        "provider_unavailable",
+        type="provider_unavailable",
         next_retry_delay=timedelta(seconds=retry.after) if retry.after else None,
         category=ApplicationErrorCategory.BENIGN,
     )

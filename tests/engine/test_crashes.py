@@ -153,25 +153,24 @@ async def test_the_sweep_passes_over_a_conversation_with_fresh_input(rig):
 
 async def test_a_terminated_workflow_loses_nothing(rig, model):
     await rig.start(limits={"sweep_interval": 1})
-    model.on("running", say("half"), hang())
-    model.on("running", say("whole"))
+    model.on("running", say("half"), hold(released := asyncio.Event()), say(" and whole"))
     await rig.send("running")
     await rig.event("delta")
     await rig.send("queued")
 
     await rig.workflow().terminate()
+    released.set()
 
     await rig.reaches("queued", "answered")
-    assert (await rig.reaches("running", "answered", turns=1)).answer == "whole"
-    await model.requests[0].closed.wait()
+    assert (await rig.reaches("running", "answered", turns=1)).answer == "half and whole"
+    assert len(model.requests_for("running")) == 1
 
 
 async def test_a_workflow_reset_to_an_old_run_loses_and_repeats_nothing(rig, model):
     await rig.start(limits={"sweep_interval": 1})
     await rig.ask("one")
     await rig.ask("two")
-    model.on("three", hang())
-    model.on("three", say("done"))
+    model.on("three", hold(released := asyncio.Event()), say("done"))
     await rig.send("three")
     await model.received("three")
     old = (await rig.histories())[1]
@@ -189,9 +188,10 @@ async def test_a_workflow_reset_to_an_old_run_loses_and_repeats_nothing(rig, mod
             request_id="reset",
         )
     )
+    released.set()
 
     assert (await rig.reaches("three", "answered", turns=1)).answer == "done"
-    assert [len(model.requests_for(text)) for text in ("one", "two")] == [1, 1]
+    assert [len(model.requests_for(text)) for text in ("one", "two", "three")] == [1, 1, 1]
 
 
 async def test_a_turn_outlives_the_loss_of_every_database_connection(tk, model):

@@ -4,12 +4,16 @@ Open workflows hold the names, so they never change.
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from types import NoneType
 from typing import Generic, TypeVar
 
 from turnkeeper.core.gate import Gate
 from turnkeeper.core.inputs import Source
 from turnkeeper.core.wire import CatchUp, Effect, Interruption, Report, Role, Work
+
+LOCAL_RETRIES = timedelta(seconds=2)
+"""A local activity is retried within its workflow task while the pause is no longer than this."""
 
 Argument = TypeVar("Argument")
 Returns = TypeVar("Returns")

@@ -119,9 +119,8 @@ def _afresh(message: Message, now: datetime) -> Message:
     # While reads are left, the native agent may still be at work: look, and do not ask again.
     given_up = message.reason is Reason.ADOPTION and message.due_at is None
     reason = Reason.RETRY if given_up else message.reason or Reason.RETRY
-    return message.moved(
-        State.WAITING, reason=reason, due_at=now, attempts=0, early_attempts=0, refused_by=[]
-    )
+    unspent = {"attempts": 0, "early_attempts": 0, "refused_by": [], "total_steps": 0}
+    return message.moved(State.WAITING, reason=reason, due_at=now, **unspent)
 
 
 def _may_act_on(message: Message, command: Command) -> bool:

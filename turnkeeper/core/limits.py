@@ -20,8 +20,8 @@ class Limits(BaseModel):
     max_per_sender: Count | None = None
     sender_window: Seconds = 60
 
-    # These two bound a run's history, which Temporal caps at 51,200 events.
     max_steps: Annotated[int, Field(gt=0, le=1_000, strict=True)] = 100
+    max_total_steps: Annotated[int, Field(gt=0, le=1_000_000, strict=True)] = 2_000
     max_calls_per_step: Annotated[int, Field(gt=0, le=128, strict=True)] = 32
     max_child_depth: Annotated[int, Field(ge=0, le=5, strict=True)] = 3
     max_crashes: Count = 4

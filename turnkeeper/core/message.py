@@ -25,6 +25,7 @@ class Message:
     sender: str | None = None
     urgent: bool = False
     turns: int = 0
+    total_steps: int = 0
     place: int | None = None
     snapshot: str | None = None
     candidate: str | None = None

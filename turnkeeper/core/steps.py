@@ -26,6 +26,9 @@ class Spending:
     """What a Turn has used of its limits."""
 
     steps: int
+    total_steps: int
+    """Those of its message, with all its children: the Steps that asked for effects, and one more
+    for each child, counted when it is asked for, so that none is begun that could not end."""
     seconds: float = 0
     crashes: int = 0
 
@@ -37,6 +40,9 @@ def over_limit(spent: Spending, limits: Limits) -> StepError | None:
         return StepError(cause, code="worker_crashed")
     if spent.steps >= limits.max_steps:
         return StepError(f"It reached the limit of {limits.max_steps} Steps.", code="step_limit")
+    if spent.total_steps >= limits.max_total_steps:
+        cause = f"It reached the limit of {limits.max_total_steps} Steps, with its child Turns."
+        return StepError(cause, code="step_limit")
     return out_of_time(limits) if spent.seconds >= limits.turn_timeout else None
 
 
@@ -81,10 +87,12 @@ def refusal(wanted: ToolCall | Ask | Child, index: int, limits: Limits) -> Resul
     return None
 
 
-def child_refusal(depth: int, limits: Limits) -> Result | None:
+def child_refusal(depth: int, total_steps: int, limits: Limits) -> Result | None:
     """The result of a child Turn that one at `depth` wants, if it may not have one."""
     if depth >= (limit := limits.max_child_depth):
         return Result(f"Not run: child Turns may be nested at most {limit} deep.", ok=False)
+    if total_steps >= (limit := limits.max_total_steps):
+        return Result(f"Not run: a message and its child Turns may take {limit} Steps.", ok=False)
     return None
 
 
@@ -99,6 +107,10 @@ def decision(*, allow: bool) -> Result:
     return Result("The person allowed it." if allow else "The person refused it.", ok=allow)
 
 
-def may_run_again(*, starts: int, idempotent: bool, limits: Limits) -> bool:
-    """The crash rule: whether a call that has been started so often may be started once more."""
-    return starts == 0 or (idempotent and starts < limits.max_crashes)
+def may_run(*, starts: int, handed_back: int, idempotent: bool, limits: Limits) -> bool:
+    """The crash rule, for a call with so many `starts` behind it. A deploy is no crash."""
+    return starts == 0 or (idempotent and starts - handed_back < limits.max_crashes)
+
+
+def unrecordable(error: BaseException) -> str:
+    return f"could not be recorded: {one_line(f'{type(error).__name__}: {error}')}"

@@ -71,7 +71,7 @@ class Dispatch:
             for name, value in values.items()
             if self.searchable
         ]
-        with self._explained():
+        with self._explained(), _unless_flooded():
             await _retry_while_attributes_are_new(
                 lambda: self.client.start_workflow(
                     "Turn",
@@ -86,14 +86,14 @@ class Dispatch:
                     rpc_timeout=_RPC_TIMEOUT,
                 )
             )
-        await self.deliver(source)  # every input owes a chat at least a word
-        await mark_signalled(self.journal, source, stored.number)
+            await self.deliver(source)  # every input owes a chat at least a word
+            await mark_signalled(self.journal, source, stored.number)
 
     async def deliver(self, source: Source, *, if_asleep: bool = False) -> None:
         """Wake the conversation's `Delivery`. With `if_asleep`, one that runs is left alone."""
         if source.binding == API_BINDING:
             return
-        with self._explained():
+        with self._explained(), _unless_flooded():
             await self.client.start_workflow(
                 "Delivery",
                 source,
@@ -176,6 +176,19 @@ class Dispatch:
             address = self.client.service_client.config.target_host
             cause = one_line(error.message)
             raise ServerUnavailable(f"Temporal at {address} is unavailable: {cause}") from error
+
+
+@contextmanager
+def _unless_flooded() -> Iterator[None]:
+    """A run that has gathered all its signals has had no worker. The first makes it hand over.
+
+    The input is stored and not marked as signalled, so the sweep then tells the next run.
+    """
+    try:
+        yield
+    except RPCError as error:
+        if "limit for signal events" not in error.message:
+            raise
 
 
 async def _retry_while_attributes_are_new(start: Callable[[], Awaitable[object]]) -> None:

@@ -8,27 +8,29 @@ from typing import Any
 from turnkeeper.core import steps
 from turnkeeper.core.effects import Child, Result
 from turnkeeper.core.events import DecisionEvent
+from turnkeeper.core.liveness import Hold
 from turnkeeper.core.message import Message
 from turnkeeper.core.states import TurnStatus
 from turnkeeper.core.text import clean
 from turnkeeper.core.transcript import Entry, ToolCall
 from turnkeeper.core.wire import Effect, Stage, Work
 from turnkeeper.journal import endings
-from turnkeeper.journal.claims import Fenced
+from turnkeeper.journal.claims import SECONDS_SPENT, Fenced
 from turnkeeper.journal.conversation import Conversation, lock
 from turnkeeper.journal.database import Connection, Journal
 from turnkeeper.journal.results import close_call
-from turnkeeper.journal.transcript import revealed_tools, transcript_before
+from turnkeeper.journal.transcript import transcript_before
 
 _HOLDS = "SELECT true FROM calls WHERE id = $1 AND fence = $2 AND stage = 'tool'"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CallClaim:
     """The right to run one tool call. A `fence` above 1 means that it was started before."""
 
     effect: Effect
     fence: int
+    handed_back: int
     snapshot: str
     request: ToolCall
     approved: bool
@@ -37,39 +39,78 @@ class CallClaim:
     conversation: int
     step: int
     state: Any
+    seconds_left: float
+    """Of its Turn."""
+    turn_fence: int
+    """While this is its Turn's fence, no later Step has begun."""
+
+    @property
+    def hold(self) -> Hold:
+        return Hold(self.effect.call, self.fence)
 
 
-async def claim_call(journal: Journal, effect: Effect) -> CallClaim | None:
-    """Claim a call that is ready to run. One that is done, or was stopped, gives None."""
+async def claim_call(
+    journal: Journal, effect: Effect, abandoned: Hold | None
+) -> CallClaim | Hold | Effect:
+    """Claim a call that is ready to run, or else say who holds it, or what it needs next."""
     async with lock(journal, effect.work.source) as conversation:
         db = conversation.db
         row = await db.fetchrow(
-            """UPDATE calls SET fence = calls.fence + 1 FROM turns
-               WHERE calls.id = $1 AND stage = 'tool' AND turns.id = $2
-               RETURNING calls.fence, turns.snapshot, name, arguments, model_id, approved, step,
-                   (SELECT state FROM steps
-                    WHERE (message, work, number) = (calls.message, calls.work, calls.step))""",
-            effect.call,
-            effect.work.turn_id,
+            f"""UPDATE calls SET fence = calls.fence + 1, held = true FROM turns
+                WHERE calls.id = $1 AND stage = 'tool' AND turns.id = $2
+                  AND (NOT calls.held OR calls.fence = $3)
+                RETURNING calls.fence, handed_back, turns.snapshot, name, arguments, model_id,
+                    approved, step, turns.fence AS turn_fence, {SECONDS_SPENT} AS seconds,
+                    (SELECT state FROM steps
+                     WHERE (message, work, number) = (calls.message, calls.work, calls.step)),
+                    ARRAY(SELECT unnest(reveals) FROM calls earlier
+                          WHERE (earlier.message, earlier.work) = (calls.message, calls.work)
+                            AND earlier.step < calls.step) AS revealed""",
+            *(effect.call, effect.work.turn_id, abandoned and abandoned.fence),
         )
         if row is None:
-            return None
+            query = "SELECT fence FROM calls WHERE id = $1 AND stage = 'tool' AND held"
+            fence = await db.fetchval(query, effect.call)
+            return Hold(effect.call, fence) if fence else await _current(db, effect)
         return CallClaim(
-            effect,
-            row["fence"],
-            row["snapshot"],
-            ToolCall(row["name"], row["arguments"], row["model_id"]),
-            row["approved"],
-            await revealed_tools(db, effect.work, before=row["step"]),
-            conversation.messages[effect.work.ticket.key],
-            conversation.id,
-            row["step"],
-            row["state"],
+            effect=effect,
+            fence=row["fence"],
+            handed_back=row["handed_back"],
+            snapshot=row["snapshot"],
+            request=ToolCall(row["name"], row["arguments"], row["model_id"]),
+            approved=row["approved"],
+            revealed=frozenset(row["revealed"]),
+            message=conversation.messages[effect.work.ticket.key],
+            conversation=conversation.id,
+            step=row["step"],
+            state=row["state"],
+            seconds_left=conversation.limits.turn_timeout - row["seconds"],
+            turn_fence=row["turn_fence"],
         )
 
 
 async def holds_call(journal: Journal, claim: CallClaim) -> bool:
     return bool(await journal.value(_HOLDS, claim.effect.call, claim.fence))
+
+
+async def is_unstopped(journal: Journal, claim: CallClaim) -> bool:
+    """False only after a stop or a deletion. A call that was taken over is left to finish."""
+    return bool(
+        await journal.value(
+            """SELECT (t.status <> 'interrupted' OR t.error_code = 'yielded') AND state <> 'stopped'
+               FROM turns t JOIN messages ON key = t.message WHERE t.id = $1""",
+            claim.effect.work.turn_id,
+        )
+    )
+
+
+async def hand_back(journal: Journal, claim: CallClaim) -> None:
+    """Give up a call that a shutdown has cut, without its counting as a crash."""
+    await journal.fetch(
+        """UPDATE calls SET held = false, handed_back = handed_back + 1
+           WHERE id = $1 AND fence = $2 AND stage = 'tool'""",
+        *(claim.effect.call, claim.fence),
+    )
 
 
 async def transcript_of_call(journal: Journal, claim: CallClaim) -> list[Entry]:
@@ -95,27 +136,41 @@ async def record_call(
     outcome: Result | Child,
     reveals: Collection[str],
     seconds: float,
-) -> None:
-    call = claim.effect.call
-    async with fenced_call(journal, claim) as (conversation, message):
-        await conversation.db.execute(
-            "UPDATE calls SET reveals = $2, seconds = $3 WHERE id = $1",
-            *(call, sorted(map(clean, reveals)), seconds),
-        )
+) -> Effect:
+    """Record how a call ended, and return what it needs next.
+
+    The first true result stands, whichever claim it comes from. It even replaces "unknown", for as
+    long as the model has not been told that.
+    """
+    effect, work = claim.effect, claim.effect.work
+    async with lock(journal, work.source) as conversation:
+        if not await conversation.db.fetchval(
+            """UPDATE calls SET reveals = $2, seconds = $3, held = false,
+                                stage = 'tool', ok = NULL, result = NULL
+               WHERE id = $1 AND (stage = 'tool' OR result = $4 AND EXISTS (
+                   SELECT FROM turns WHERE id = $5 AND fence = $6 AND status = 'running'))
+               RETURNING true""",
+            *(effect.call, sorted(map(clean, reveals)), seconds),
+            None if outcome == steps.OUTCOME_UNKNOWN else steps.OUTCOME_UNKNOWN.text,
+            *(work.turn_id, claim.turn_fence),
+        ):
+            return await _current(conversation.db, effect)
+        message = conversation.messages[work.ticket.key]
         if isinstance(outcome, Child):
-            work = claim.effect.work
-            await begin_child(conversation, message, work, call, outcome, claim.snapshot)
-        else:
-            await close_call(conversation, message, call, outcome)
+            await begin_child(conversation, message, work, effect.call, outcome, claim.snapshot)
+            return await _current(conversation.db, effect)
+        await close_call(conversation, message, effect.call, outcome)
+        return replace(effect, stage=Stage.DONE)
 
 
 async def begin_child(
     conversation: Conversation, message: Message, work: Work, call: str, child: Child, snapshot: str
 ) -> None:
     """Turn a call into a child Turn, which will run on exactly the candidate, if one is staged."""
-    if refusal := steps.child_refusal(work.depth, conversation.limits):
+    if refusal := steps.child_refusal(work.depth, message.total_steps, conversation.limits):
         await close_call(conversation, message, call, refusal)
         return
+    await conversation.write(replace(message, total_steps=message.total_steps + 1))
     await conversation.db.execute(
         "UPDATE calls SET stage = 'child', child_text = $2, snapshot = $3 WHERE id = $1",
         *(call, clean(child.text), message.candidate or snapshot),

@@ -9,6 +9,7 @@ from datetime import timedelta
 from turnkeeper.core import waiting
 from turnkeeper.core.events import ResetEvent, StartedEvent
 from turnkeeper.core.failures import StepError
+from turnkeeper.core.liveness import Hold
 from turnkeeper.core.message import Message
 from turnkeeper.core.quota import Setback
 from turnkeeper.core.states import State, TurnStatus
@@ -23,6 +24,16 @@ from turnkeeper.journal.results import close_call
 HELD = "id = $1 AND fence = $2 AND held AND status = 'running'"
 """True of a row of `turns` while the claim with that Turn's id and that fence is good."""
 _HOLDS = f"SELECT true FROM turns WHERE {HELD}"
+
+SECONDS_SPENT = """turns.seconds + coalesce((
+    SELECT sum(slowest) FROM (
+        SELECT max(c.seconds) AS slowest FROM calls c
+        WHERE turns.steps > 0 AND (c.message, c.work) = (turns.message, turns.work)
+          AND c.step > (SELECT max(number) FROM steps s
+                        WHERE (s.message, s.work) = (turns.message, turns.work)) - turns.steps
+        GROUP BY c.step) AS each_step), 0)"""
+"""Of a row of `turns`. A Step's tools run side by side, so only the slowest counts."""
+_TURN = f"status, snapshot, fence, held, crashes, steps, {SECONDS_SPENT} AS seconds"
 
 
 class Fenced(Exception):
@@ -42,13 +53,18 @@ class Claim:
     stored_at: float
     """When its message was stored, by this process's monotonic clock."""
 
+    @property
+    def hold(self) -> Hold:
+        return Hold(self.work.turn_id, self.fence)
+
 
 async def claim_step(
-    journal: Journal, work: Work, run_id: str | None, unserved: timedelta
-) -> Claim | Report:
+    journal: Journal, work: Work, run_id: str | None, unserved: timedelta, abandoned: Hold | None
+) -> Claim | Report | Hold:
     """Claim the next Step, starting the Turn if need be, or report what is recorded already.
 
     The attempt waited `unserved` for a worker, which does not count against its retry window.
+    An earlier claim that has not let go is given back as a `Hold`, unless it is `abandoned`.
     """
     async with lock(journal, work.source) as conversation:
         await endings.expire_queue(conversation)
@@ -57,10 +73,13 @@ async def claim_step(
         message = conversation.messages[work.ticket.key]
         turn = None
         if message.state is State.RUNNING:
-            turn = await conversation.db.fetchrow("SELECT * FROM turns WHERE id = $1", work.turn_id)
+            query = f"SELECT {_TURN} FROM turns WHERE id = $1"
+            turn = await conversation.db.fetchrow(query, work.turn_id)
         turn = turn or await _start(conversation, message, work, run_id)
         if turn is None or turn["status"] != TurnStatus.RUNNING:
             return Report(ended="settled")
+        if turn["held"] and (hold := Hold(work.turn_id, turn["fence"])) != abandoned:
+            return hold
         if turn["steps"] and (effects := await open_effects(conversation, work)):
             return Report(effects=effects)
 
@@ -73,7 +92,8 @@ async def claim_step(
             return await fail_turn(conversation, work, missing)
         spent = Spending(
             steps=turn["steps"],
-            seconds=await _seconds_spent(conversation, turn),
+            total_steps=message.total_steps,
+            seconds=turn["seconds"],
             crashes=turn["crashes"] + turn["held"],
         )
         if error := over_limit(spent, conversation.limits):
@@ -153,8 +173,8 @@ async def _start(
             message.moved(State.RUNNING, turns=ordinal, place=place, snapshot=snapshot)
         )
     return await db.fetchrow(
-        """INSERT INTO turns (id, message, work, ordinal, snapshot, text_from, run_id)
-           VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *""",
+        f"""INSERT INTO turns (id, message, work, ordinal, snapshot, text_from, run_id)
+            VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING {_TURN}""",
         *(work.turn_id, message.key, work.id, ordinal, snapshot, conversation.last_event, run_id),
     )
 
@@ -162,17 +182,3 @@ async def _start(
 async def _is_anchored(conversation: Conversation, work: Work) -> bool:
     query = "SELECT true FROM anchors WHERE turn = $1"
     return bool(await conversation.db.fetchval(query, work.turn_id))
-
-
-async def _seconds_spent(conversation: Conversation, turn: Row) -> float:
-    """Time in Steps and tools. A Step's tools run side by side, so only the slowest counts."""
-    if not turn["steps"]:
-        return float(turn["seconds"])
-    in_tools = await conversation.db.fetchval(
-        """SELECT sum(slowest) FROM (
-               SELECT max(seconds) AS slowest FROM calls WHERE message = $1 AND work = $2
-                 AND step > (SELECT max(number) FROM steps WHERE message = $1 AND work = $2) - $3
-               GROUP BY step) AS each_step""",
-        *(turn["message"], turn["work"], turn["steps"]),
-    )
-    return float(turn["seconds"] + (in_tools or 0))

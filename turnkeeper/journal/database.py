@@ -23,6 +23,7 @@ else:
     Connection, Pool = asyncpg.Connection, asyncpg.Pool
 
 _TIMEOUT = 15
+_LONE_TIMEOUT = 2
 # Postgres drops a client that freezes while it holds a row lock, so that others can go on.
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"
 _OUTAGES = (
@@ -48,6 +49,8 @@ class Journal:
     schema: str | None
     direct_url: str | None
     """Reaches Postgres with no pooler between, as `LISTEN` needs."""
+    options: dict[str, Any]
+    """What each connection is made with."""
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
@@ -94,6 +97,29 @@ class Journal:
             return await db.fetchval(query, *arguments)
 
 
+class LoneConnection:
+    """For another thread, which cannot use the pool. It gives up quickly, and connects anew."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._url, self._options = journal.url, journal.options
+        self._db: asyncpg.Connection[Row] | None = None
+
+    async def execute(self, statement: str, *arguments: object) -> None:
+        try:
+            with _explained(self._url, asyncpg.PostgresError):
+                async with asyncio.timeout(_LONE_TIMEOUT):
+                    self._db = self._db or await asyncpg.connect(self._url, **self._options)
+                    await self._db.execute(statement, *arguments)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        db, self._db = self._db, None
+        if db:
+            db.terminate()
+
+
 @asynccontextmanager
 async def open_journal(
     url: str,
@@ -111,6 +137,11 @@ async def open_journal(
         )
     if direct_url:
         await _check_direct(direct_url)
+    options: dict[str, Any] = {
+        # Behind a pooler, neither a prepared statement nor a setting outlives its transaction.
+        "statement_cache_size": 0 if pooled else 200,
+        "server_settings": {"search_path": f'"{schema}"'} if schema and not pooled else None,
+    }
     with _connecting(url):
         pool = await asyncpg.create_pool(
             url,
@@ -120,12 +151,10 @@ async def open_journal(
             command_timeout=_TIMEOUT,
             init=_speak_json,
             reset=_leave_as_it_is,
-            # Behind a pooler, neither a prepared statement nor a setting outlives its transaction.
-            statement_cache_size=0 if pooled else 200,
-            server_settings={"search_path": f'"{schema}"'} if schema and not pooled else None,
+            **options,
         )
     try:
-        yield Journal(url, pool, limits, schema, direct_url or (None if pooled else url))
+        yield Journal(url, pool, limits, schema, direct_url or (None if pooled else url), options)
     finally:
         pool.terminate()
 

@@ -33,9 +33,11 @@ class Hints:
         self._stirred = asyncio.Event()
 
     @contextmanager
-    def watch(self, channel: str, subject: str) -> Iterator[asyncio.Event]:
-        """An event that is set at each hint. Clear it before you look."""
-        hinted = asyncio.Event()
+    def watch(
+        self, channel: str, subject: str, hinted: asyncio.Event | None = None
+    ) -> Iterator[asyncio.Event]:
+        """An event, new or given, that is set at each hint. Clear it before you look."""
+        hinted = hinted or asyncio.Event()
         watchers = self._watchers.setdefault((channel, subject), set())
         watchers.add(hinted)
         if channel not in self._channels:

@@ -67,7 +67,7 @@ async def record_effects(
                    UPDATE turns SET steps = steps + 1, crashes = 0, failing_since = NULL,
                                     text_from = $7
                    WHERE id = $6
-               )
+               ), totalled AS (UPDATE messages SET total_steps = total_steps + 1 WHERE key = $1)
                INSERT INTO steps (message, work, number, snapshot, text, state, model, reasoning,
                                   files)
                SELECT $1, $2, coalesce(max(number), 0) + 1, $3, $4, $5, $8, $9, $10
@@ -76,6 +76,7 @@ async def record_effects(
             *(work.turn_id, conversation.last_event),
             *(cost.model, effects.reasoning and vars(effects.reasoning), files),
         )
+        message.total_steps += 1
         for index, wanted in enumerate(effects.wanted):
             await _open_call(conversation, message, claim, step, index, wanted, index in guarded)
         return Report(effects=await open_effects(conversation, work))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import Any
@@ -43,10 +44,11 @@ async def run_tool(
     *,
     approved: bool,
     timeout: float,
+    at_most: float = math.inf,
 ) -> Result | Child:
     """Run `call` for at most `timeout` seconds, unless its tool sets a limit of its own.
 
-    Only cancellation is raised.
+    Either gives way to `at_most`, the time that its Turn has left. Only cancellation is raised.
     """
     request = call.request
     try:
@@ -55,7 +57,7 @@ async def run_tool(
         return _failure(str(error))
     if tool.approval and not approved:
         return _failure(f"{request.name} was not run: it needs a person's approval.")
-    timeout = timeout if tool.timeout is None else tool.timeout
+    timeout = min(timeout if tool.timeout is None else tool.timeout, at_most)
     # In a task that we can walk away from, since a tool may ignore its cancellation.
     running = asyncio.create_task(_attempt(tool, call, arguments))
     try:

@@ -8,9 +8,11 @@ import tempfile
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from turnkeeper.snapshots.snapshot import Plugin
+
+_LISTED_AS = "__plugin_name__"
 
 
 class Package:
@@ -34,6 +36,7 @@ class Package:
         spec = importlib.util.spec_from_file_location(self._name, self.source / "__init__.py")
         assert spec and spec.loader
         sys.modules[self._name] = package = importlib.util.module_from_spec(spec)
+        vars(package)[_LISTED_AS] = self.plugin.name
         spec.loader.exec_module(package)
         return importlib.import_module(".plugin", self._name)
 
@@ -49,6 +52,16 @@ class Package:
             if self._name in str(folder):
                 sys.path_importer_cache.pop(folder, None)
         shutil.rmtree(self._root, ignore_errors=True)
+
+
+def plugin_running_in(frame: FrameType | None) -> str | None:
+    """The name of the innermost plugin on a stack."""
+    while frame:
+        package = sys.modules.get(frame.f_globals.get("__name__", "").partition(".")[0])
+        if package and (name := vars(package).get(_LISTED_AS)):
+            return str(name)
+        frame = frame.f_back
+    return None
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -33,13 +33,14 @@ from turnkeeper.testing.memory import (
 Effect = ToolCall | Ask | Child
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner:
     """Serves one message, with all its child Turns."""
 
     candidate: Candidate
     limits: Limits
     allows: Callable[[ToolCall | Ask], bool]
+    total_steps: int = 0
 
     async def run(self, turn: MemoryTurn) -> Answer:
         """However the Turn ends, the transcript is left as the journal would show it."""
@@ -62,7 +63,8 @@ class Runner:
     async def _take_steps(self, turn: MemoryTurn) -> Answer:
         session, reply = turn._session, turn._reply
         while True:
-            if error := steps.over_limit(steps.Spending(steps=turn._steps), self.limits):
+            spent = steps.Spending(steps=turn._steps, total_steps=self.total_steps)
+            if error := steps.over_limit(spent, self.limits):
                 raise error
             turn.reset()
             try:
@@ -74,6 +76,7 @@ class Runner:
             if isinstance(outcome, Answer):
                 break
             turn._steps, turn.state = turn._steps + 1, stored(outcome.state)
+            self.total_steps += 1
             await self._perform_all(turn, outcome)
         reply.text, reply.attachments = clean(outcome.text), outcome.attachments
         if reply.text or reply.attachments:
@@ -137,8 +140,9 @@ class Runner:
         return await self._run_child(turn, outcome, id) if isinstance(outcome, Child) else outcome
 
     async def _run_child(self, parent: MemoryTurn, child: Child, id: str) -> Result:
-        if refused := steps.child_refusal(parent.depth, self.limits):
+        if refused := steps.child_refusal(parent.depth, self.total_steps, self.limits):
             return refused
+        self.total_steps += 1
         turn = MemoryTurn(
             id=id,
             binding=parent.binding,

@@ -24,17 +24,22 @@ async def test_a_worker_killed_inside_tools_runs_only_the_idempotent_one_again(b
     assert len(set(bench.noted(field="id"))) == 2
 
 
-async def test_a_terminated_workflow_does_not_run_an_open_call_again(bench):
+async def test_a_terminated_workflow_neither_cuts_an_open_call_nor_runs_it_again(bench):
     rig = await bench.start(limits={"sweep_interval": 1})
-    bench.script("go", call("work", {"until": "never"}))
+    bench.script("go", call("work", {"label": "it", "until": "end"}))
     await rig.send("go")
     await bench.sees(1)
 
     await rig.workflow().terminate()
 
+    async def is_taken_up_again():
+        run = await rig.workflow().describe()
+        return not run.close_time and run.raw_description.pending_activities
+
+    await until(is_taken_up_again)
+    bench.release("end")
     await rig.reaches("go", "answered", turns=1)
-    assert len(bench.noted()) == 1 and "outcome is unknown" in bench.results()[0]
-    await bench.sees(1, "cancelled")
+    assert (bench.results(), bench.noted(), bench.noted("cancelled")) == (["did it"], ["it"], [])
 
 
 async def test_a_result_outlives_a_database_outage(bench):
