@@ -18,9 +18,10 @@ class Polling:
     def __init__(self, make_workers: Callable[[AroundActivities], list[Worker]]) -> None:
         self._make_workers = make_workers
         self._around = AroundActivities()
+        first = make_workers(self._around)  # here, so that a fault in making them is the caller's
         self._reachable, self._stopping = True, False
         self._changed = asyncio.Event()
-        self._polling = asyncio.create_task(self._poll())
+        self._polling = asyncio.create_task(self._poll(first))
 
     def set_reach(self, reachable: bool) -> None:
         self._reachable = reachable
@@ -55,17 +56,17 @@ class Polling:
         self._changed.set()
         await asyncio.wait([self._polling])
 
-    async def _poll(self) -> None:
+    async def _poll(self, first: list[Worker]) -> None:
+        await self._run_until_a_change(first)
         while not self._stopping:
             self._changed.clear()
             if self._reachable:
-                await self._poll_until_a_change()
+                self._around = AroundActivities()
+                await self._run_until_a_change(self._make_workers(self._around))
             else:
                 await self._changed.wait()
 
-    async def _poll_until_a_change(self) -> None:
-        self._around = AroundActivities()
-        workers = self._make_workers(self._around)
+    async def _run_until_a_change(self, workers: list[Worker]) -> None:
         running = [asyncio.create_task(worker.run()) for worker in workers]
         change = asyncio.create_task(self._changed.wait())
         try:

@@ -114,17 +114,18 @@ async def test_children_nest_only_as_deep_as_the_limit(tk, model):
 @pytest.mark.parametrize("victim", ["parent", "child"])
 async def test_a_terminated_workflow_resumes_the_child_where_it_was(tk, model, victim):
     script(model, "go", [delegate("task"), call("pay")], say("done"))
-    script(model, "task", call("count"), hang(), say("finished"))
+    script(model, "task", call("count"), [hold(released := asyncio.Event()), say("finished")])
     await tk.send("go")
-    request = await model.received("task", count=2)
+    await model.received("task", count=2)
 
     await (tk.workflow() if victim == "parent" else await child(tk, "task")).terminate()
+    released.set()
 
     # The parent's other call is still open, and must not hold the child up.
     await tk.event("tool_result", text="finished")
     await tk.command("approve", allow=True)
     await tk.reaches("go", "answered", turns=1)
-    await request.closed.wait()
+    assert len(model.requests_for("task")) == 2
     assert (tk.folder / "log").read_text() == "x"
     assert await statuses(tk) == ["completed"]
 

@@ -332,8 +332,13 @@ async def child_cancelled(rig):
 @scenario
 async def child_terminated(rig):
     bench, child = await with_child(rig)
+    run = await current_run(rig, child.id)
     await child.terminate()
-    await bench.sees(2)
+
+    async def started_again():
+        return (await child.describe()).run_id != run.run_id
+
+    await until(started_again)
     bench.release("released")
     await rig.reaches("work", "answered")
 

@@ -124,7 +124,8 @@ async def test_a_late_result_is_recorded_unless_the_model_was_told_otherwise(ben
     bench.release("end")
     worker.terminate()  # it finishes what it holds first
     await worker.wait()
-    await rig.start_workers([Role.PROVIDER])
+    if not told:
+        await rig.start_workers([Role.PROVIDER])
 
     await rig.ask("pay")
     await rig.ask("later")
@@ -247,7 +248,7 @@ async def test_a_fault_in_recording_a_call_is_its_result(bench, monkeypatch):
     await rig.ask("go")
 
     assert bench.results() == [
-        "The call ran, but its result could not be recorded: ValueError: no room"
+        "Error: The call ran, but its result could not be recorded: ValueError: no room"
     ]
     assert len(bench.noted()) == 1
 

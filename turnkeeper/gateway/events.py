@@ -25,7 +25,7 @@ router = APIRouter(prefix=CONVERSATION, tags=["events"])
 # JSON may hold these as they are, but clients that read with `splitlines` would break there.
 _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 _STREAM = event_stream(
-    "An endless stream. Each `data` is an `LoggedEvent`, as JSON.",
+    "An endless stream. Each `data` is an `Event`, as JSON.",
     {"$ref": "#/components/schemas/Event"},
 )
 # Some clients send the header empty before they have seen an event.

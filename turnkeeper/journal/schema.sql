@@ -100,6 +100,7 @@ CREATE TABLE messages (
     due_at         timestamptz,  -- of the next continuation or read; null when none is left
     attempts       integer NOT NULL DEFAULT 0,    -- how far it has come in `quota_backoff`
     early_attempts integer NOT NULL DEFAULT 0,    -- those it got because a model served again
+    total_steps    integer NOT NULL DEFAULT 0,    -- with its children's, for max_total_steps
     waits_for      text[],                        -- the models whose return would wake it
     refused_by     text[] NOT NULL DEFAULT '{}',  -- those whose quota refused its own call
     reads          integer NOT NULL DEFAULT 0,    -- fruitless looks for a native agent's answer
@@ -238,6 +239,8 @@ CREATE TABLE calls (
     expires_at    timestamptz,    -- of that approval
     approved      boolean NOT NULL DEFAULT false,
     fence         integer NOT NULL DEFAULT 0,    -- also how often the tool has been started
+    held          boolean NOT NULL DEFAULT false,  -- its latest claim has not let go
+    handed_back   integer NOT NULL DEFAULT 0,    -- the starts that a shutdown ended
     child_text    text,                          -- what its child Turn was asked
     snapshot      text REFERENCES snapshots,     -- the child's, while it is open
     reveals       text[] NOT NULL DEFAULT '{}',  -- deferred tools that later Steps may call
@@ -376,6 +379,13 @@ CREATE TABLE parts (
     repeats        integer NOT NULL DEFAULT 0,  -- sends that were marked as a possible repeat
     PRIMARY KEY (reply, ordinal),
     CONSTRAINT sent_has_id CHECK (receipt NOT IN ('sent', 'verified') OR remote_id IS NOT NULL)
+);
+
+-- One row for each worker that is at work. A claim that no live row lists may be taken over.
+CREATE TABLE worker_leases (
+    worker text PRIMARY KEY,
+    until  timestamptz NOT NULL,
+    holds  text[] NOT NULL  -- its claims of Turns and calls, as ID#FENCE
 );
 
 -- Some channels let only one gateway listen at a time.
