@@ -6,24 +6,26 @@ import sys
 import tempfile
 import time
 import traceback
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
 
-from benchmarks import channel, plot, scale, streaming, throughput, turns
+from benchmarks import channel, chunks, plot, rounds, scale, startup, streaming, throughput, turns
 from benchmarks.bench import machine, report
-from benchmarks.environments import PeerUnavailable, install
+from benchmarks.environments import ROOT, PeerUnavailable, commit, install
 from benchmarks.options import OURS, TITLES, Options
-from benchmarks.systems import ROOT
 from benchmarks.tables import note
 
 PARTS = {
     "turns": turns,
     "throughput": throughput,
+    "rounds": rounds,
     "streaming": streaming,
+    "chunks": chunks,
+    "startup": startup,
     "scale": scale,
     "progress": channel,
 }
@@ -51,7 +53,7 @@ def main(
     quick
         Only check that the parts run, with samples too small to judge.
     systems
-        The systems to run; all by default.
+        The systems to run; all by default. A part leaves out those that it does not compare.
     rung
         Stream to this many conversations instead of climbing the ladder.
     peer_batch
@@ -63,13 +65,19 @@ def main(
         out = Path(tempfile.mkdtemp(prefix="turnkeeper-results-"))
     folder = out or ROOT / "benchmarks" / "results"
     folder.mkdir(parents=True, exist_ok=True)
-    wanted = [name for name in TITLES if name in systems or not systems]
+    chosen = {name: PARTS[name] for name in parts or PARTS}
+    compared = {system for part in chosen.values() for system in part.SYSTEMS}
+    wanted = [name for name in TITLES if name in compared and (name in systems or not systems)]
+    if not wanted:
+        print(f"These parts compare only {', '.join(sorted(compared))}.", file=sys.stderr)
+        return 2
     packages = _install([name for name in wanted if name != OURS])
     available = tuple(name for name in wanted if name == OURS or name in packages)
-    options = Options(available, quick, peer_batch, rung)
-    context = {"options": asdict(options), "peers": packages}
 
-    failed = [_run(name, options, context, folder) for name in dict.fromkeys(parts or PARTS)]
+    failed = []
+    for name, part in chosen.items():
+        if own := tuple(system for system in available if system in part.SYSTEMS):
+            failed.append(_run(name, Options(own, quick, peer_batch, rung), packages, folder))
     note(f"The results are in {folder}")
     _draw(folder, (out or ROOT / "docs") / "benchmarks.svg")
     return int(any(failed) or len(available) < len(wanted))
@@ -85,9 +93,17 @@ def _install(peers: list[str]) -> dict[str, list[str]]:
     return packages
 
 
-def _run(name: str, options: Options, context: dict[str, Any], folder: Path) -> bool:
+def _run(name: str, options: Options, packages: dict[str, list[str]], folder: Path) -> bool:
     """Run, save and print one part, and say whether it failed. The others go on regardless."""
-    context = {"machine": machine()} | context
+    context = {
+        "machine": machine(),
+        "commit": commit(),
+        "options": {key: value for key, value in asdict(options).items() if key != "earlier"},
+        "peers": {peer: packages[peer] for peer in options.systems if peer != OURS},
+    }
+    file = folder / f"{name}.json"
+    if not options.quick:
+        options = replace(options, earlier=_full_result(file))
     print(f"\n## {name.capitalize()}\n\n{context['machine']}\n", flush=True)
     began = time.monotonic()
     try:
@@ -97,13 +113,20 @@ def _run(name: str, options: Options, context: dict[str, Any], folder: Path) -> 
         print("This part failed to run.")
         return True
     record = context | {"date": f"{datetime.now(UTC):%Y-%m-%d}", "result": result}
-    (folder / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
+    file.write_text(json.dumps(record, indent=1) + "\n")
     note(f"{name} took {time.monotonic() - began:.0f} s")
     found = PARTS[name].findings(result)
     for table in found.tables:
         print(f"{table}\n")
     targets = [(*row[:3], None if options.quick else row[3]) for row in found.targets]
     return bool(targets and report(targets)) or (found.missed and not options.quick)
+
+
+def _full_result(file: Path) -> dict[str, Any]:
+    if not file.exists():
+        return {}
+    record = json.loads(file.read_text())
+    return {} if record["options"]["quick"] else record["result"]
 
 
 def _draw(folder: Path, path: Path) -> None:

@@ -43,11 +43,15 @@ class Api:
     async def turn(self, to: str) -> tuple[float, float]:
         """One plain Turn. Returns the seconds until the model was called, and until the answer."""
         began = time.monotonic()
-        id = await self.send(to, prompt())
+        answer = await self.ask(to, prompt())
+        return stamps(answer)[0] - began, time.monotonic() - began
+
+    async def ask(self, to: str, text: str) -> str:
+        id = await self.send(to, text)
         message = await self.call("GET", f"/v1/conversations/{to}/messages/{id}?wait={PATIENCE}")
         if message["state"] != "answered":
             raise TurnFailed(f"A message to {to} was not answered: {message}")
-        return stamps(message["answer"])[0] - began, time.monotonic() - began
+        return message["answer"]
 
     @asynccontextmanager
     async def events(self, to: str) -> AsyncIterator[AsyncIterator[dict[str, Any]]]:

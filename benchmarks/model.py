@@ -2,14 +2,19 @@
 
 A prompt is `TOKENS PADDING`. Each token is the reading of the machine's monotonic clock at which it
 was due, so a client can tell its lag, and the first token says when the request arrived.
+
+A prompt of `rounds NAME N` is answered by a call of the tool `echo` with `rounds NAME N-1`, so only
+the tool's result leads on. At 0, the answer says when each request under that name arrived.
 """
 
 import asyncio
 import json
 import sys
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 RATE = 50
 """Tokens a second."""
@@ -19,6 +24,10 @@ _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encodin
 
 def prompt(tokens: int = 1, padding: int = 0) -> str:
     return f"{tokens} {padding}"
+
+
+def rounds_prompt(name: str, rounds: int) -> str:
+    return f"rounds {name} {rounds}"
 
 
 def stamps(text: str) -> list[float]:
@@ -41,6 +50,18 @@ def _token(due: float, padding: int) -> bytes:
 _END = _choice(delta={}, finish_reason="stop") + _chunk("[DONE]") + b"0\r\n\r\n"
 
 
+def _at_once(message: dict[str, Any], *, streamed: bool) -> bytes:
+    reason = "tool_calls" if "tool_calls" in message else "stop"
+    if streamed:
+        ending = _choice(delta={}, finish_reason=reason) + _chunk("[DONE]") + b"0\r\n\r\n"
+        return _HEAD + _choice(delta=message) + ending
+    about = {"id": "c", "object": "chat.completion", "created": int(time.time()), "model": "m"}
+    choice = {"index": 0, "message": message, "finish_reason": reason}
+    body = json.dumps(about | {"choices": [choice]}).encode()
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+    return head % len(body) + body
+
+
 @dataclass(eq=False)
 class _Answer:
     writer: asyncio.StreamWriter
@@ -52,6 +73,7 @@ class Model:
     def __init__(self) -> None:
         self._answers: set[_Answer] = set()
         self._wanted = asyncio.Event()
+        self._arrivals: dict[str, list[float]] = defaultdict(list)
 
     async def connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, ConnectionError):
@@ -60,12 +82,30 @@ class Model:
                 length = int(head.partition(b"content-length:")[2].split()[0])
                 body = await reader.readexactly(length)
                 arrived = time.monotonic()
-                tokens, padding = map(int, json.loads(body)["messages"][-1]["content"].split())
+                request = json.loads(body)
+                words = request["messages"][-1]["content"].split()
+                if words[0] == "rounds":
+                    message = self._round(words[1], int(words[2]), arrived)
+                    writer.write(_at_once(message, streamed=bool(request.get("stream"))))
+                    continue
+                tokens, padding = map(int, words)
                 writer.write(_HEAD + _token(arrived, padding) + (_END if tokens == 1 else b""))
                 if tokens > 1:
                     self._answers.add(_Answer(writer, tokens - 1, padding))
                     self._wanted.set()
         writer.close()
+
+    def _round(self, name: str, left: int, arrived: float) -> dict[str, Any]:
+        self._arrivals[name].append(arrived)
+        if not left:
+            text = " ".join(f"{at:.5f}" for at in self._arrivals.pop(name))
+            return {"role": "assistant", "content": text}
+        function = {
+            "name": "echo",
+            "arguments": json.dumps({"text": rounds_prompt(name, left - 1)}),
+        }
+        call = {"index": 0, "id": f"call_{name}_{left}", "type": "function", "function": function}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
 
     async def tick(self) -> None:
         """One timer serves all answers. It never waits for a reader, so a slow one shows as lag."""

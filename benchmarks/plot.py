@@ -10,12 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from benchmarks.options import OURS, TITLES
+from benchmarks.options import OURS, RELEASE, TITLES
 from benchmarks.streaming import MAX_FIRST_TOKEN, MAX_LAG, p95_of
 from benchmarks.throughput import BACK_TO_BACK, median_rate
 
-COLOURS = {OURS: "#0072b2", "floor": "#999999", "harness": "#e69f00", "dbos": "#009e73"}
-MARKERS = {OURS: "o", "harness": "s", "dbos": "^"}
+COLOURS = {
+    OURS: "#0072b2",
+    RELEASE: "#56b4e9",
+    "floor": "#999999",
+    "harness": "#e69f00",
+    "dbos": "#009e73",
+}
+MARKERS = {OURS: "o", RELEASE: "D", "harness": "s", "dbos": "^"}
 PLOTTED = ("turns", "throughput", "streaming")
 
 
@@ -37,7 +43,7 @@ def draw(results: Mapping[str, Any], path: Path) -> None:
         _ladders(lag, "p95 token lag, ms", ladders, "lag", MAX_LAG)
         _ladders(first, "p95 first token, ms", ladders, "first_token", MAX_FIRST_TOKEN)
         handles, labels = lag.get_legend_handles_labels()
-        figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+        figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_visible(axes.has_data())

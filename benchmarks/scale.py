@@ -21,6 +21,7 @@ from tests.support.processes import until
 from tests.support.tenancy import Tenant
 from turnkeeper.embedded.ports import LOOPBACK
 
+SYSTEMS = (OURS,)
 MESSAGES_EACH = 10
 MAX_GROWTH, MAX_WORKER_MB = 0.2, 300
 TOKENS, TOKEN_BYTES = 20, 100_000
@@ -29,8 +30,6 @@ PROBES = {"active": "in use", "dormant": "dormant"}
 
 
 async def measure(options: Options) -> dict[str, Any]:
-    if OURS not in options.systems:
-        return {}
     idle = options.size((1_000, 10_000), (10, 30))
     stored = options.size((100_000, 1_000_000), (100, 1_000))
     return {
@@ -149,8 +148,6 @@ async def _not_reading(deployment: Deployment, conversation: str) -> AsyncIterat
 
 def findings(result: dict[str, Any]) -> Findings:
     found = Findings()
-    if not result:
-        return found
     found.table(
         ["With", *(f"Turn, {kind}" for kind in PROBES.values()), "`health`", "Worker", "At rest"],
         [

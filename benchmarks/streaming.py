@@ -12,16 +12,21 @@ import aiohttp
 
 from benchmarks.load import Api, TurnFailed
 from benchmarks.model import RATE, prompt, stamps
-from benchmarks.options import OURS, TITLES, Options
+from benchmarks.options import OURS, RELEASE, TITLES, Options, in_turn
 from benchmarks.systems import Deployment, alone
 from benchmarks.tables import Findings, note
 
 RUNGS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-FIRST_RUNG = {OURS: 64, "harness": 8, "dbos": 32}
+FIRST_RUNG = {OURS: 128, RELEASE: 128, "harness": 8, "dbos": 32}
 """Starting near the limit only saves time. The floor has no way to stream."""
+SYSTEMS = tuple(FIRST_RUNG)
+FACTORS = {RELEASE: 1.5, "harness": 8, "dbos": 2}
+"""How many times as many conversations Turnkeeper should hold."""
 MAX_LAG, MAX_FIRST_TOKEN = 0.25, 1.0
 MIN_DELIVERED = 0.9
 """A stream that stalls has no lag to show, so the tokens are counted too."""
+
+Ladder = list[dict[str, Any]]
 
 
 @dataclass
@@ -52,31 +57,44 @@ class _Window:
 
 
 async def measure(options: Options) -> dict[str, Any]:
-    seconds = options.size(20, 2)
-    systems = [system for system in options.systems if system in FIRST_RUNG]
-    ladders = {system: await _ladder(options, system, seconds) for system in systems}
-    return {"answer_seconds": seconds, "ladders": ladders}
+    """The systems take one rung each in turn, so that a drifting machine treats all alike."""
+    seconds, only = options.size(20, 2), options.rung or options.size(None, 2)
+    ladders: dict[str, Ladder] = {system: [] for system in options.systems}
 
-
-async def _ladder(options: Options, system: str, seconds: int) -> list[dict[str, Any]]:
-    """Climb to the first failure. If the first rung fails, go down to the first that holds."""
-
-    async def attempt(conversations: int) -> dict[str, Any]:
+    async def attempt(system: str, conversations: int) -> None:
         async with alone(options, system) as deployment:
             rung = await _rung(deployment, conversations, seconds)
         note(" | ".join(map(str, _row(system, rung))))
-        return rung
+        ladders[system] = sorted([*ladders[system], rung], key=lambda each: each["conversations"])
 
-    if only := options.rung or options.size(None, 2):
-        return [await attempt(only)]
-    start = RUNGS.index(FIRST_RUNG[system])
-    rungs = [await attempt(RUNGS[start])]
-    climbing = holds(rungs[0])
-    for conversations in RUNGS[start + 1 :] if climbing else reversed(RUNGS[:start]):
-        rungs.append(await attempt(conversations))
-        if holds(rungs[-1]) != climbing:
-            break
-    return sorted(rungs, key=lambda rung: rung["conversations"])
+    due, round = {system: only or FIRST_RUNG[system] for system in ladders}, 0
+    while due:
+        for system in in_turn(list(due), round):
+            await attempt(system, due[system])
+        due = {s: rung for s in due if not only and (rung := _next_rung(ladders[s]))}
+        round += 1
+    if not only and (deciding := _deciding_rung(ladders)):
+        await attempt(OURS, deciding)
+    return {"answer_seconds": seconds, "ladders": ladders}
+
+
+def _next_rung(ladder: Ladder) -> int | None:
+    """Climb to the first failure. If the first rung fails, go down to the first that holds."""
+    if all(map(holds, ladder)):
+        return min((n for n in RUNGS if n > ladder[-1]["conversations"]), default=None)
+    if not any(map(holds, ladder)):
+        return max((n for n in RUNGS if n < ladder[0]["conversations"]), default=None)
+    return None
+
+
+def _deciding_rung(ladders: dict[str, Ladder]) -> int | None:
+    """The target against the release, if it lies between our last rung and our first failure."""
+    if OURS not in ladders or RELEASE not in ladders:
+        return None
+    target = math.ceil(FACTORS[RELEASE] * _capacity(ladders[RELEASE]))
+    return (
+        target if _capacity(ladders[OURS]) < target < ladders[OURS][-1]["conversations"] else None
+    )
 
 
 async def _rung(deployment: Deployment, conversations: int, seconds: int) -> dict[str, Any]:
@@ -167,7 +185,7 @@ def _row(system: str, rung: dict[str, Any]) -> list[object]:
     ]
 
 
-def _capacity(ladder: list[dict[str, Any]]) -> int:
+def _capacity(ladder: Ladder) -> int:
     return max((rung["conversations"] for rung in ladder if holds(rung)), default=0)
 
 
@@ -182,10 +200,10 @@ def findings(result: dict[str, Any]) -> Findings:
         return found
     ours = _capacity(ladders[OURS])
     found.targets.append(("Streaming conversations", str(ours), "≥ 64", ours >= 64))
-    for peer, factor in (("harness", 8), ("dbos", 2)):
+    for peer, factor in FACTORS.items():
         if peer in ladders:
             theirs = _capacity(ladders[peer])
-            times = f"{ours / theirs:.1f}×" if theirs else "it held no rung"
+            times = f"{ours / theirs:.2f}×" if theirs else "it held no rung"
             met = ours >= factor * theirs if theirs else None
             found.targets.append((f"The same, against {TITLES[peer]}", times, f"≥ {factor}×", met))
     return found

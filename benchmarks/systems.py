@@ -1,5 +1,6 @@
 """Starts a system as it would be deployed: a worker process, and an HTTP process before it."""
 
+import asyncio
 import secrets
 import signal
 import sys
@@ -8,24 +9,28 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import aiohttp
 import psutil
+import tomli_w
 
-from benchmarks.environments import python_of
+from benchmarks.environments import ROOT, python_of, turnkeeper_of
 from benchmarks.load import Api, connect
-from benchmarks.options import OURS, Options
+from benchmarks.model import prompt, rounds_prompt
+from benchmarks.options import OURS, RELEASE, Options
 from tests.support.processes import until
-from tests.support.rig import TURNKEEPER, Rig
+from tests.support.rig import TURNKEEPER
 from tests.support.servers import temporary_servers
 from tests.support.tenancy import Tenant, tenancy
 from turnkeeper.embedded.ports import LOOPBACK, choose_port
 from turnkeeper.embedded.servers import Servers
-from turnkeeper.programs import Subprocess, clean_environment
+from turnkeeper.programs import Subprocess, cache_dir, clean_environment
 
-ROOT = Path(__file__).parent.parent
 START_TIMEOUT = 180
+POLLS = "dbos"
+"""It uses CPU while idle, so it must not run during another system's samples."""
+ECHO = {"echo": {"path": str(ROOT / "benchmarks" / "echo")}}
+LONG = {"max_steps": 200}
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Deployment:
     def cpu(self) -> dict[str, float]:
         """The CPU seconds that each process has used so far, with its children."""
         own = psutil.Process().cpu_times()
-        used = {name: _cpu_of_tree(psutil.Process(pid)) for name, pid in self.pids.items()}
+        used = {name: cpu_of_tree(psutil.Process(pid)) for name, pid in self.pids.items()}
         return used | {"load": own.user + own.system}
 
     def cpu_since(self, before: Mapping[str, float]) -> dict[str, float]:
@@ -61,7 +66,7 @@ class Deployment:
         return psutil.Process(self.pids[process]).memory_info().rss / 1e6
 
 
-def _cpu_of_tree(root: psutil.Process) -> float:
+def cpu_of_tree(root: psutil.Process) -> float:
     total = 0.0
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
@@ -91,7 +96,7 @@ def _alive(process: Subprocess) -> Subprocess:
     return process
 
 
-async def _says_ready(process: Subprocess) -> None:
+async def says_ready(process: Subprocess) -> None:
     await until(lambda: "ready" in _alive(process).output(), START_TIMEOUT)
 
 
@@ -107,47 +112,82 @@ async def _serves(process: Subprocess, api: Api) -> None:
 
 
 @asynccontextmanager
-async def open_testbed(options: Options) -> AsyncIterator[Testbed]:
-    with tempfile.TemporaryDirectory(prefix="turnkeeper-bench-") as name:
-        folder, port = Path(name), choose_port()
-        command = [sys.executable, "-m", "benchmarks.model", str(port)]
-        async with (
-            _running(command, folder / "model.log", clean_environment()) as model,
-            temporary_servers() as servers,
-        ):
-            await _says_ready(model)
-            yield Testbed(options, folder, servers, model, f"http://{LOOPBACK}:{port}/v1")
+async def model_server(module: str, folder: Path) -> AsyncIterator[tuple[Subprocess, str]]:
+    """A model in a process of its own, and its base URL."""
+    port = choose_port()
+    command = [sys.executable, "-m", module, str(port)]
+    async with _running(command, folder / "model.log", clean_environment()) as model:
+        await says_ready(model)
+        yield model, f"http://{LOOPBACK}:{port}/v1"
 
 
 @asynccontextmanager
-async def deploy(testbed: Testbed, system: str) -> AsyncIterator[Deployment]:
-    """Run `system` in a namespace and a database of its own. It has answered one Turn by then."""
+async def open_testbed(options: Options) -> AsyncIterator[Testbed]:
+    with tempfile.TemporaryDirectory(prefix="turnkeeper-bench-") as name:
+        async with (
+            model_server("benchmarks.model", Path(name)) as (model, url),
+            temporary_servers() as servers,
+        ):
+            yield Testbed(options, Path(name), servers, model, url)
+
+
+def plain_agent(model_url: str) -> dict[str, dict[str, str]]:
+    return {"agent-loop": {}, "openai": {"model": "m", "base_url": model_url}}
+
+
+async def _set_up(program: str | Path, folder: Path, env: Mapping[str, str]) -> None:
+    """By the system's own commands, so that a release gets its own schema and its own plugins."""
+    for command in "migrate", "publish":
+        async with _running([program, command], folder / f"{command}.log", env) as process:
+            if await asyncio.wait_for(process.wait(), START_TIMEOUT):
+                raise RuntimeError(f"{program} {command} failed: {process.complaint()}")
+
+
+@asynccontextmanager
+async def deploy(
+    testbed: Testbed, system: str, *, tools: bool = False
+) -> AsyncIterator[Deployment]:
+    """Run `system` in a namespace and a database of its own. It has answered one Turn by then.
+
+    With `tools`, its agent is a loop that calls the tool `echo`.
+    """
     folder, port, token = testbed.folder / system, choose_port(), secrets.token_hex(16)
     folder.mkdir()
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        tenant = await enter(tenancy(testbed.servers.endpoints))
-        if system == OURS:
-            # The rig is closed before the load begins, or it would hear every notification.
-            async with Rig(tenant, SimpleNamespace(openai_url=testbed.model_url), folder) as rig:
-                await rig.start(workers=False)
-                env = rig.environment(TURNKEEPER_TOKEN=token)
-            program, address = [TURNKEEPER], ["--port", str(port)]
+        template = "template1" if system == RELEASE else "migrated"
+        tenant = await enter(tenancy(testbed.servers.endpoints, template))
+        if system in (OURS, RELEASE):
+            plugins = plain_agent(testbed.model_url) | (ECHO if tools else {})
+            config = {"agents": {"default": {"plugins": plugins}}, "limits": LONG if tools else {}}
+            (folder / "turnkeeper.toml").write_text(tomli_w.dumps(config))
+            env = clean_environment(
+                **tenant.environment,
+                TURNKEEPER_HOME=str(folder / "home"),
+                TURNKEEPER_CONFIG=str(folder / "turnkeeper.toml"),
+                TURNKEEPER_CACHE=str(cache_dir()),
+                TURNKEEPER_TOKEN=token,
+            )
+            program = [TURNKEEPER if system == OURS else turnkeeper_of(system)]
+            address = ["--port", str(port)]
+            await _set_up(program[0], folder, env)
         else:
             tuning = {
                 "BENCH_MODEL_URL": testbed.model_url,
                 "BENCH_BATCH": str(testbed.options.peer_batch),
             }
             env = clean_environment(**tenant.environment | tuning)
-            program, address = [python_of(system), "-m", f"benchmarks.peers.{system}"], [str(port)]
+            package = "benchmarks.peers.rounds" if tools else "benchmarks.peers"
+            program = [python_of(system), "-m", f"{package}.{system.replace('-', '_')}"]
+            address = [str(port)]
         worker = await enter(_running([*program, "worker"], folder / "worker.log", env))
         gateway = await enter(
             _running([*program, "gateway", *address], folder / "gateway.log", env)
         )
         api = await enter(connect(f"http://{LOOPBACK}:{port}", token))
-        await _says_ready(worker)
+        await says_ready(worker)
         await _serves(gateway, api)
-        await api.turn("warm-up")
+        await api.ask("warm-up", rounds_prompt(system, 1) if tools else prompt())
         pids = {
             "temporal": testbed.servers.temporal.pid,
             "postgres": testbed.servers.postgres.pid,

@@ -21,9 +21,23 @@ class Findings:
             lines = (head, ["---"] * len(head), *rows)
             self.tables.append("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
 
+    def at_most(self, measure: str, times: float, limit: float) -> None:
+        self.targets.append((measure, f"{times:.2f}×", f"≤ {limit}×", times <= limit))
+
 
 def ratio(samples: Sequence[float], base: Sequence[float]) -> float:
     return statistics.median(samples) / statistics.median(base)
+
+
+def paired(samples: Sequence[float], base: Sequence[float]) -> list[float]:
+    """A ratio for each round, since the samples of one round are the closest in time."""
+    return [sample / other for sample, other in zip(samples, base, strict=True)]
+
+
+def ranged(samples: Sequence[float], digits: int, unit: str = "") -> str:
+    """The median, with the least and the most."""
+    middle, least, most = (f"{of(samples):.{digits}f}" for of in (statistics.median, min, max))
+    return f"{middle}{unit} ({least} to {most})"
 
 
 def note(text: str) -> None:

@@ -5,14 +5,17 @@ import itertools
 import statistics
 import time
 from bisect import bisect
+from datetime import UTC, datetime
 from typing import Any
 
+from benchmarks.environments import commit
 from benchmarks.load import PATIENCE
-from benchmarks.options import OURS, TITLES, Options
+from benchmarks.options import OURS, TITLES, Options, in_turn
 from benchmarks.systems import Deployment, alone
-from benchmarks.tables import Findings, note
+from benchmarks.tables import Findings, note, paired, ranged
 from tests.support.processes import until
 
+SYSTEMS = (OURS, "floor", "harness", "dbos")
 BACK_TO_BACK, FROM_IDLE = "back to back", "from idle"
 PROCESSES = {
     "temporal": "Temporal",
@@ -24,6 +27,7 @@ PROCESSES = {
 }
 SIZED = ("temporal", "postgres", "worker", "gateway")
 UTILISATION = 0.6
+MIN_TIMES_FLOOR, RUNS_KEPT = 0.8, 5
 
 Run = dict[str, Any]
 
@@ -34,14 +38,18 @@ async def measure(options: Options) -> dict[str, Any]:
         load: {system: [] for system in options.systems} for load in (BACK_TO_BACK, FROM_IDLE)
     }
     for round in range(rounds):
-        # So that a machine that drifts favours no system.
-        for system in options.systems[:: -1 if round % 2 else 1]:
+        for system in in_turn(options.systems, round):
             async with alone(options, system) as deployment:
                 for load, conversations in (FROM_IDLE, 3), (BACK_TO_BACK, 1):
                     run = await _run(deployment, callers, conversations, seconds)
                     note(f"{TITLES[system]}, {load}: {run['rate']:.1f} Turns/s")
                     runs[load][system].append(run)
-    return {"callers": callers, "runs": runs}
+    result = {"callers": callers, "runs": runs, "history": options.earlier.get("history", [])}
+    if {OURS, "floor"} <= set(options.systems):
+        ratios = {load: _ratios(each[OURS], each["floor"]) for load, each in runs.items()}
+        this = {"date": f"{datetime.now(UTC):%Y-%m-%d %H:%M}", "commit": commit(), "ratios": ratios}
+        result["history"] = [*result["history"], this][-RUNS_KEPT:]
+    return result
 
 
 async def _run(deployment: Deployment, callers: int, conversations: int, seconds: float) -> Run:
@@ -88,8 +96,24 @@ def _cpu_per_turn(runs: list[Run], process: str) -> float:
 
 
 def _ratios(runs: list[Run], base: list[Run]) -> list[float]:
-    """Round by round, since the runs of one round are the closest in time."""
-    return [run["rate"] / other["rate"] for run, other in zip(runs, base, strict=True)]
+    return paired([run["rate"] for run in runs], [run["rate"] for run in base])
+
+
+def _against_the_floor(found: Findings, history: list[dict[str, Any]]) -> None:
+    """The last of `history` is this run, which alone decides."""
+    loads = history[-1]["ratios"]
+    rows = [
+        [f"{run['date']}, at {run['commit']}", *(ranged(run["ratios"][x], 2, "×") for x in loads)]
+        for run in history
+    ]
+    if len(history) > 1:
+        medians = ([statistics.median(run["ratios"][load]) for run in history] for load in loads)
+        rows.append([f"These {len(history)} runs", *(ranged(each, 2, "×") for each in medians)])
+    found.table(["Turns/s against the floor", *(load.capitalize() for load in loads)], rows)
+    for load, ratios in loads.items():
+        met = statistics.median(ratios) >= MIN_TIMES_FLOOR
+        measure = f"Turns/s against the floor, {load}"
+        found.targets.append((measure, ranged(ratios, 2, "×"), f"≥ {MIN_TIMES_FLOOR}×", met))
 
 
 def findings(result: dict[str, Any]) -> Findings:
@@ -129,6 +153,5 @@ def findings(result: dict[str, Any]) -> Findings:
                 for load, each in ratios.items()
             ],
         )
-        times = statistics.median(ratios[BACK_TO_BACK])
-        found.targets.append(("Turns/s against the floor", f"{times:.2f}×", "≥ 0.8×", times >= 0.8))
+        _against_the_floor(found, result["history"])
     return found

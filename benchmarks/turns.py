@@ -9,14 +9,13 @@ from typing import Any
 from benchmarks.bench import bench, spread
 from benchmarks.load import Probe, latencies
 from benchmarks.options import OURS, TITLES, Options
-from benchmarks.systems import deploy, open_testbed
+from benchmarks.systems import POLLS, deploy, open_testbed
 from benchmarks.tables import Findings, ratio
 from tests.support.models import hang, say
 from tests.support.rig import Rig
 
+SYSTEMS = (OURS, "floor", "harness", "dbos")
 FIRST = "first"
-POLLS = "dbos"
-"""It uses CPU while idle, so it does not share its run with the others."""
 
 
 async def measure(options: Options) -> dict[str, Any]:
@@ -88,9 +87,7 @@ def findings(result: dict[str, Any]) -> Findings:
         return found
     if "floor" in latency:
         times = ratio(latency[OURS]["model"], latency["floor"]["model"])
-        found.targets.append(
-            ("Latency to the model, against the floor", f"{times:.2f}×", "≤ 1.25×", times <= 1.25)
-        )
+        found.at_most("Latency to the model, against the floor", times, 1.2)
     events, stops, slowest = result["history_events"], result["stop"], max(result["recovery"])
     prompt_stop = statistics.median(stops) < 0.1
     kills = len(result["recovery"])

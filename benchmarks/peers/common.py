@@ -35,7 +35,7 @@ Submit = Callable[[Message], Awaitable[Events]]
 
 
 @cache
-def _http() -> aiohttp.ClientSession:
+def http() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         os.environ["BENCH_MODEL_URL"] + "/",
         connector=aiohttp.TCPConnector(limit=0),
@@ -45,7 +45,7 @@ def _http() -> aiohttp.ClientSession:
 
 async def tokens(text: str) -> AsyncIterator[str]:
     body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": text}]}
-    async with _http().post("chat/completions", json=body) as response:
+    async with http().post("chat/completions", json=body) as response:
         async for line in response.content:
             if line.startswith(b"data: {") and (
                 token := json.loads(line[6:])["choices"][0]["delta"].get("content")

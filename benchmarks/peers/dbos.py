@@ -44,7 +44,7 @@ async def work() -> None:
     await asyncio.Future()
 
 
-async def connect() -> Submit:
+async def connect(workflow: str = "turn") -> Submit:
     # The client's async calls run in threads, of which asyncio would allow fewer than the pool has.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(POOL))
     client = DBOSClient(
@@ -57,7 +57,7 @@ async def connect() -> Submit:
     async def submit(message: Message) -> Events:
         id = f"{message.conversation}/{message.id}"
         options = {
-            "workflow_name": "turn",
+            "workflow_name": workflow,
             "workflow_id": id,
             "queue_name": QUEUE,
             "queue_partition_key": message.conversation,
