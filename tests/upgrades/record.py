@@ -15,7 +15,7 @@ from temporalio.client import WorkflowHistory
 from tests.support.models import ModelServer
 from tests.support.processes import until
 from tests.support.rig import Rig
-from tests.support.servers import temporary_servers as embedded_servers
+from tests.support.servers import temporary_servers
 from tests.support.tenancy import AT_ONCE, tenancy
 from tests.upgrades.journal import check_agents, record_journal
 from tests.upgrades.releases import RELEASED, Release
@@ -33,7 +33,7 @@ async def main(release):
         )
     check_agents()
     histories = {}
-    async with embedded_servers(SETTINGS, wait_for_disk=False) as servers:
+    async with temporary_servers(SETTINGS, wait_for_disk=False) as servers:
         endpoints = servers.endpoints
         for name, play in SCENARIOS.items():
             async with _rig(endpoints) as rig:

@@ -12,7 +12,7 @@ from tests.upgrades.releases import RELEASED, Release
 
 @pytest.mark.parametrize("version", RELEASED)
 async def test_the_recorder_refuses_a_released_version_before_any_work(version, monkeypatch):
-    monkeypatch.setattr(record, "embedded_servers", lambda *_, **__: pytest.fail("it began"))
+    monkeypatch.setattr(record, "temporary_servers", lambda *_, **__: pytest.fail("it began"))
 
     with pytest.raises(SystemExit, match=f"{version} is released.*Raise the version"):
         await record.main(Release(version))
@@ -30,7 +30,7 @@ def test_the_version_in_the_making_is_not_a_released_one():
 
 
 async def test_the_recorder_refuses_to_leave_out_a_built_in_plugin(monkeypatch):
-    monkeypatch.setattr(record, "embedded_servers", lambda *_, **__: pytest.fail("it began"))
+    monkeypatch.setattr(record, "temporary_servers", lambda *_, **__: pytest.fail("it began"))
     monkeypatch.delitem(AGENTS, "persona")
 
     with pytest.raises(SystemExit, match=r"No recorded agent has .*persona"):

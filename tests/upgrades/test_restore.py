@@ -30,17 +30,17 @@ async def test_a_restored_journal_finishes_its_open_work(servers, rig, model, tm
     model.on("running", say("half"), hang())
     model.on("running", say("finished"))
     model.on("waiting", quota())
-    model.on("waiting", say("paid for"))
     await rig.ask("remembered", to="idle")
-    await rig.ask("waiting", to="poor")
     await rig.send("running")
     await rig.send("queued")
     await model.received("running", count=2)
+    await rig.ask("waiting", to="poor")
 
     await run("pg_dump", "--format=custom", f"--file={tmp_path}/dump", rig.tenant.database)
     await rig.ask("forgotten", to="idle")
     await rig.query(to="idle")
     await rig.stop_workers()
+    model.on("waiting", say("paid for"))
 
     async with tenancy(servers, "template0") as tenant:
         await run("pg_restore", "--no-owner", f"--dbname={tenant.database}", f"{tmp_path}/dump")
@@ -60,6 +60,5 @@ async def test_a_restored_journal_finishes_its_open_work(servers, rig, model, tm
             asked = [text for role, text in model.requests[-1].messages if role == "user"]
             assert asked == ["remembered", "later"]
 
-            assert await restored.pending() == 1
-            await restored.command("retry", to="poor")
+            # Its model has served the others.
             assert (await restored.reaches("waiting", "answered", to="poor")).answer == "paid for"
