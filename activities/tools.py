@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,7 +28,7 @@ from turnkeeper.journal.calls import CallClaim
 from turnkeeper.journal.claims import Fenced
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.hints import STOPS
-from turnkeeper.plugin import Call, Child, Entry, Result, ToolError
+from turnkeeper.plugin import Attachment, Call, Child, Entry, Result, ToolError
 from turnkeeper.snapshots import candidates
 from turnkeeper.snapshots.execute import find_tool, run_tool
 
@@ -40,9 +40,11 @@ class LiveCall(Call):
     _journal: Journal = field(repr=False)
     _claim: CallClaim = field(repr=False)
 
-    async def transcript(self) -> list[Entry]:
+    async def transcript(
+        self, *, load: Callable[[Attachment], bool] = lambda _: True
+    ) -> list[Entry]:
         return await retry_while_postgres_is_down(
-            partial(calls.transcript_of_call, self._journal, self._claim)
+            partial(calls.transcript_of_call, self._journal, self._claim, load)
         )
 
     async def stage(self, name: str, files: Mapping[str, str], config: Mapping[str, Any]) -> str:

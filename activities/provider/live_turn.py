@@ -9,6 +9,7 @@ from typing import Any
 from turnkeeper.activities.provider.meter import Meter
 from turnkeeper.activities.provider.model_calls import ModelCalls
 from turnkeeper.activities.runtime import Runtime
+from turnkeeper.core.sizes import Tally, reasoning_tally, text_tally
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Stored
 from turnkeeper.journal import anchors, transcript
@@ -25,6 +26,8 @@ class LiveTurn(Turn):
     _stream: Stream = field(repr=False)
     _meter: Meter = field(repr=False)
     _model_calls: ModelCalls = field(repr=False)
+    _said: Tally = field(default_factory=text_tally, repr=False)
+    _thought: Tally = field(default_factory=reasoning_tally, repr=False)
 
     async def transcript(
         self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
@@ -40,6 +43,7 @@ class LiveTurn(Turn):
 
     def stream(self, text: str) -> None:
         self.alive()
+        self._said.add(text)
         if text and self._meter.first_text is None:
             self._meter.first_text = time.monotonic()
         if not self.depth:  # a child's text is for its parent, not for the person
@@ -47,6 +51,7 @@ class LiveTurn(Turn):
 
     def think(self, text: str) -> None:
         self.alive()
+        self._thought.add(text)
         if not self.depth:
             self._stream.think(text)
 

@@ -108,7 +108,9 @@ async def conversations(binding: str | None, limit: int, *, json: bool) -> None:
     if binding is not None:
         check_plain_name("--binding", binding)
     async with _journal() as journal:
-        found = await reads.list_conversations(journal, binding=binding, limit=limit)
+        found = (
+            await reads.list_conversations(journal, binding=binding, limit=limit)
+        ).conversations
     if json:
         return show_json(found)
     rows = [

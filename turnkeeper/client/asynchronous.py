@@ -21,6 +21,7 @@ from turnkeeper.core.states import State
 from turnkeeper.core.views import (
     ApprovalView,
     CommandView,
+    Conversations,
     ConversationView,
     Health,
     MessageView,
@@ -38,10 +39,6 @@ class SendOptions(TypedDict, total=False):
     agent: str | None
     if_busy: Literal["queue", "reject", "interrupt"]
     attachments: Sequence[File]
-
-
-class _Conversations(BaseModel):
-    conversations: list[ConversationView]
 
 
 class Token(BaseModel):
@@ -87,7 +84,7 @@ class AsyncClient:
         if binding is not None:
             query["binding"] = binding
         found = await self._connection.request("GET", "/v1/conversations", query)
-        return parse(_Conversations, found).conversations
+        return parse(Conversations, found).conversations
 
     async def health(self) -> Health:
         """The messages for which someone is still due an answer, in all and by binding."""
@@ -233,12 +230,23 @@ class AsyncConversation:
 
     async def status(self) -> Status:
         """The gate, the queue, and what waits for quota or for a person."""
-        return await self._get(Status, "")
+        whole = await self._get(Status, "")
+        while whole.next_approval is not None:
+            page = await self._get(Status, "", approvals_after=whole.next_approval)
+            whole.approvals += page.approvals
+            whole.next_approval = page.next_approval
+        return whole
 
     async def history(self, *, last: int | None = None) -> Transcript:
         """All the messages, or the `last` so many, oldest first and across Sessions."""
         if last is not None:
-            return await self._get(Transcript, "/messages", last=True, limit=last)
+            whole = await self._get(Transcript, "/messages", last=True, limit=last)
+            while whole.previous is not None and (missing := last - len(whole.messages)):
+                query = {"last": True, "limit": missing, "before": whole.previous}
+                page = await self._get(Transcript, "/messages", **query)
+                whole.messages[:0] = page.messages
+                whole.previous = page.previous
+            return whole
         whole = await self._get(Transcript, "/messages", limit=_PAGE)
         # Keep the first page's `last_event_id`. A caller who follows events from there also sees
         # what changed while the later pages were read.

@@ -27,6 +27,8 @@ _WAITS_FOR = {
     Reason.ADOPTION: "The agent has this message, but is out of reach.",
     Reason.RETRY: "You asked for another try.",
 }
+# Laid out in full, a call of many small values would grow a hundredfold.
+_MOST_TEXTS, _LONGEST_INDENTED = 100, 20_000
 # Python calls these printable, but they show nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
@@ -92,7 +94,11 @@ def messages(count: int, adjective: str) -> str:
 
 
 def approval(id: str, tool: str, arguments: Any) -> str:
-    return f"{request(tool, arguments)}\n\nSend /approve {id} or /deny {id}."
+    return request(tool, arguments) + how_to_decide(id)
+
+
+def how_to_decide(id: str) -> str:
+    return f"\n\nSend /approve {id} or /deny {id}."
 
 
 def request(tool: str, arguments: Any) -> str:
@@ -109,12 +115,15 @@ def request(tool: str, arguments: Any) -> str:
                 return {key: set_aside(item) for key, item in value.items()}
             case list():
                 return [set_aside(item) for item in value]
-            case str() if "\n" in value:
+            case str() if "\n" in value and len(texts) < _MOST_TEXTS:
                 texts.append(value)
                 return f"(text {len(texts)} below)"
         return value
 
-    shown = json.dumps(set_aside(arguments), ensure_ascii=False, indent=2)
+    rest = set_aside(arguments)
+    shown = json.dumps(rest, ensure_ascii=False)
+    if len(shown) <= _LONGEST_INDENTED:
+        shown = json.dumps(rest, ensure_ascii=False, indent=2)
     name = re.sub(r"[^\w.-]", "?", tool)
     blocks = [f"The agent asks to run {_visible(name)} with:\n{_code_block(shown)}"]
     blocks += [f"Text {n}:\n{_code_block(text)}" for n, text in enumerate(texts, 1)]
@@ -128,10 +137,8 @@ def _code_block(text: str) -> str:
 
 def _visible(text: str) -> str:
     """Spell out what would be invisible or would move other characters, in JSON's escapes."""
-    return "".join(
-        c if c in "\n\t" or (c.isprintable() and not _BLANK.match(c)) else json.dumps(c)[1:-1]
-        for c in text
-    )
+    hidden = (c for c in set(text) - {"\n", "\t"} if not c.isprintable() or _BLANK.match(c))
+    return text.translate({ord(c): json.dumps(c)[1:-1] for c in hidden})
 
 
 def status(status: Status) -> str:
@@ -147,4 +154,6 @@ def status(status: Status) -> str:
             outlook = "Send /retry to try again."
         lines.append(f"- A message waits. {_WAITS_FOR[wait.reason]} {outlook}")
     asked = [approval(a.id, a.tool, a.arguments) for a in status.approvals]
+    if status.next_approval:
+        asked.append("More approvals are open. They are shown once these are decided.")
     return "\n\n".join(["\n".join(lines), *asked])

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from turnkeeper.core.effects import Answer
 from turnkeeper.core.failures import QuotaExceeded, StepError, Unavailable
 from turnkeeper.core.limits import Limits
+from turnkeeper.core.sizes import text_tally
 from turnkeeper.core.states import Reason
 from turnkeeper.core.trajectory import NativeTurn, Trajectory
 
@@ -88,6 +89,10 @@ def verify(trajectory: Trajectory, anchor: str) -> Answer | StepError | None:
         case turn if any(id != anchor and id.startswith(ANCHOR_PREFIX) for id in turn.inputs):
             return _lost("The agent mixed this message with another.")
         case NativeTurn(status="completed", answer=str(answer)) if answer.strip():
+            try:
+                text_tally().add(answer)
+            except StepError as error:
+                return error
             return Answer(answer)
         case NativeTurn(status="completed"):
             return _lost("The agent finished without an answer.")

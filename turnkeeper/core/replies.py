@@ -17,7 +17,7 @@ from turnkeeper.core.events import (
     RejectedEvent,
     WaitingEvent,
 )
-from turnkeeper.core.notices import RECOVERED, request
+from turnkeeper.core.notices import RECOVERED, how_to_decide
 from turnkeeper.core.states import Reason
 
 WORKING = "⏳ Working on it…"
@@ -68,7 +68,7 @@ def reply_to_event(event: LoggedEvent, *, attempts: int) -> OwedReply | None:
         case WaitingEvent() | FailedEvent() | RejectedEvent() | ExpiredEvent():
             return OwedReply(Kind.NOTICE, event.text)
         case ApprovalEvent(approval=id):
-            asked = request(event.tool, event.arguments)
+            asked = event.text.removesuffix(how_to_decide(id))
             return OwedReply(Kind.APPROVAL, f"**Approval {id}.** {asked}", id)
         case CommandEvent() | PromotionEvent():
             return OwedReply(Kind.INFO, event.text)

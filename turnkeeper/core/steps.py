@@ -1,8 +1,8 @@
 """What a Step may ask for, how far a Turn may go, and what the model is told of each refusal."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from turnkeeper.core import sizes
 from turnkeeper.core.attachments import check_made
 from turnkeeper.core.effects import Answer, Ask, Child, Effects, Result
 from turnkeeper.core.failures import StepError
@@ -53,24 +53,42 @@ def out_of_time(limits: Limits) -> StepError:
 
 def checked(outcome: object) -> Answer | Effects:
     """Refuse what could not be recorded, while the fault can still be laid at the plugin's door."""
-    if isinstance(outcome, Answer | Effects):
-        json.dumps(outcome.reasoning and vars(outcome.reasoning), allow_nan=False)
-        check_made(outcome.attachments)
     match outcome:
         case Answer(str()):
+            _check_said(outcome)
             return outcome
-        case Effects(list() | tuple() as wanted, text=str(), state=state):
-            json.dumps(state, allow_nan=False)
-            for effect in wanted:
-                match effect:
-                    case ToolCall(str(), details, str()) | Ask(str(), details):
-                        json.dumps(details, allow_nan=False)
-                    case Child(str()):
-                        pass
-                    case _:
-                        raise TypeError("each effect must be a well-formed ToolCall, Ask or Child")
-            return outcome
+        case Effects(list() | tuple() as wanted, text=str()):
+            sizes.check_call_count(len(wanted))
+            _check_said(outcome)
+            sizes.check_value("The Step's state", outcome.state)
+            tally = sizes.calls_tally()
+            return replace(outcome, wanted=[_checked_effect(each, tally) for each in wanted])
     raise TypeError(f"REACT must return Answer(text) or Effects(...), not {outcome!r:.80}")
+
+
+def _check_said(outcome: Answer | Effects) -> None:
+    sizes.text_tally().add(outcome.text)
+    sizes.check_value("The Step's reasoning", outcome.reasoning and vars(outcome.reasoning))
+    check_made(outcome.attachments)
+
+
+def _checked_effect(effect: object, tally: sizes.Tally) -> ToolCall | Ask | Child:
+    match effect:
+        case ToolCall(str(name), arguments, str(id), rejection=str(rejection)):
+            if sizes.too_deep(arguments):  # a bad call like any other, which the model can mend
+                arguments = f"({sizes.TOO_DEEP})"
+                rejection = f"Invalid arguments: they are {sizes.TOO_DEEP}."
+                effect = ToolCall(name, arguments, id, rejection=rejection)
+            texts = [name, id, rejection, sizes.spelled("A call", arguments)]
+        case Ask(str(action), details):
+            texts = [action, sizes.spelled("What an Ask holds", details)]
+        case Child(str(text)):
+            texts = [text]
+        case _:
+            raise TypeError("each effect must be a well-formed ToolCall, Ask or Child")
+    for text in texts:
+        tally.add(text)
+    return effect
 
 
 def plugin_fault(error: BaseException) -> StepError:

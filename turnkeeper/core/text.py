@@ -32,7 +32,7 @@ def clean_json(value: Any) -> Any:
 
 def one_line(text: str, limit: int = 300) -> str:
     """`text` on a single line of at most `limit` characters."""
-    line = " ".join(clean(text).split())
+    line = clean(" ".join(text.split(maxsplit=limit + 1)[: limit + 1]))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

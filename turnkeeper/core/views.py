@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 from turnkeeper.core.states import Reason, State, TurnStatus
 from turnkeeper.core.transcript import Usage
 
+_NEXT = "Pass as `after` for the next page; null on the last."
+
 
 class Fault(BaseModel):
     code: str
@@ -52,7 +54,10 @@ class MessageView(BaseModel):
 
 class Transcript(BaseModel):
     messages: list[MessageView]
-    next: int | None = Field(description="Pass as `after` for the next page; null on the last.")
+    next: int | None = Field(description=_NEXT)
+    previous: int | None = Field(
+        default=None, description="With `last`: pass as `before` for earlier messages, if any."
+    )
     last_event_id: int = Field(
         description="Follow the events from here. They replay the running Turn from its start."
     )
@@ -84,6 +89,9 @@ class ApprovalView(BaseModel):
 class Status(GateStatus):
     agent: str | None = Field(description="Null until the Session's first message.")
     approvals: list[ApprovalView]
+    next_approval: int | None = Field(
+        default=None, description="Pass as `approvals_after` for more approvals, if any."
+    )
     pending_count: int
 
 
@@ -97,6 +105,11 @@ class ConversationView(BaseModel):
     last_input_at: datetime
 
 
+class Conversations(BaseModel):
+    conversations: list[ConversationView]
+    next: str | None = Field(default=None, description=_NEXT)
+
+
 class PendingMessage(BaseModel):
     binding: str
     conversation: str
@@ -108,6 +121,11 @@ class PendingMessage(BaseModel):
     retry_at: datetime | None = Field(description="Null unless it waits and has attempts left.")
     read_deferred: bool = Field(description="Its read is put off while the conversation is busy.")
     created_at: datetime
+
+
+class PendingMessages(BaseModel):
+    pending: list[PendingMessage]
+    next: str | None = Field(default=None, description=_NEXT)
 
 
 class Pending(BaseModel):

@@ -1,5 +1,6 @@
 """What each request passes before it is routed. Plain ASGI, so a streamed event pays nothing."""
 
+import json
 from urllib.parse import unquote_to_bytes
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -12,6 +13,9 @@ from turnkeeper.gateway.problems import Refusal
 PROTECTED = "/v1"
 # JSON may spell one byte of text as six, such as \u0001, and base64 spells three bytes as four.
 MAX_BODY_BYTES = 6 * MAX_TEXT_BYTES + MAX_TOTAL_BYTES * 4 // 3 + 64 * 1024
+MAX_VALUES = 1_000
+MAX_FOREIGN_VALUES = 100_000
+"""In a body whose form is not ours: a chat app's event, or an AG-UI run with its whole thread."""
 
 
 class Guard:
@@ -33,7 +37,8 @@ class Guard:
         if protected:
             # Every body is JSON, whatever it is called: `curl -d` calls it a form.
             scope["headers"] = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
-        await self._app(scope, _metered(receive), send)
+        most = MAX_VALUES if protected and path != "/v1/ag-ui" else MAX_FOREIGN_VALUES
+        await self._app(scope, _metered(receive, most), send)
 
     def _identify(self, scope: Scope, authorization: bytes | None) -> Grant:
         in_url = _take_token(scope)
@@ -59,9 +64,10 @@ def _take_token(scope: Scope) -> bytes | None:
     return unquote_to_bytes(tokens[-1]) if tokens else None
 
 
-def _metered(receive: Receive) -> Receive:
+def _metered(receive: Receive, most_values: int) -> Receive:
     """A chunked body states no length, so it is counted as it comes."""
     size = 0
+    pieces: list[bytes] = []
 
     async def metered() -> Message:
         nonlocal size
@@ -69,9 +75,28 @@ def _metered(receive: Receive) -> Receive:
         size += len(message.get("body", b""))
         if size > MAX_BODY_BYTES:
             raise _too_large()
+        pieces.append(message.get("body", b""))
+        if not message.get("more_body"):
+            body = b"".join(pieces)
+            pieces.clear()
+            if _has_more_values(body, most_values):
+                detail = f"The body holds more than {most_values:,} JSON values. Send fewer items."
+                raise Refusal("too_large", detail)
         return message
 
     return metered
+
+
+def _has_more_values(body: bytes, most: int) -> bool:
+    """Counts without parsing, which for millions of small values takes seconds and a gigabyte."""
+    if len(body) <= most:
+        return False
+    text = body.decode(json.detect_encoding(body), "replace")  # as the parser will read it
+    text = text.replace("\\\\", "").replace('\\"', "")
+    if text.count('"') > 4 * most:  # a value and its key have two each
+        return True
+    outside_strings = "".join(text.split('"')[::2])
+    return sum(map(outside_strings.count, ",]}")) > most
 
 
 def _too_large() -> Refusal:

@@ -2,15 +2,17 @@
 
 import asyncio
 import base64
+import string
 from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import ConfigDict, Field
 
-from turnkeeper.core.attachments import MAX_ATTACHMENTS, attachment
+from turnkeeper.core.attachments import MAX_ATTACHMENTS, attachment, check_totals
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import API_BINDING, IfBusy, NewMessage, Source
+from turnkeeper.core.sizes import PAGE_BYTES
 from turnkeeper.core.states import State
 from turnkeeper.core.transcript import Attachment
 from turnkeeper.core.views import MessageView, Transcript
@@ -53,7 +55,8 @@ class AttachmentBody(Body):
 
     def decoded(self) -> Attachment:
         try:
-            data = base64.b64decode("".join(self.data.split()), validate=True)
+            unbroken = self.data.encode("ascii").translate(None, string.whitespace.encode())
+            data = base64.b64decode(unbroken, validate=True)
         except ValueError:
             raise BadInput("An attachment's data is not base64.") from None
         return attachment(self.name, data)
@@ -85,6 +88,7 @@ class MessageBody(Body):
     )
 
     def message(self) -> NewMessage:
+        check_totals(len(self.attachments), 0)
         files = tuple(file.decoded() for file in self.attachments)
         return NewMessage(self.id, self.text, self.sender, self.agent, self.if_busy, files)
 
@@ -125,10 +129,15 @@ async def read_transcript(
     after: Annotated[int, Query(ge=0, le=MAX_NUMBER, description="The last page's `next`.")] = 0,
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
     last: Annotated[bool, Query(description="Give the latest messages, not the first.")] = False,
+    before: Annotated[
+        int | None, Query(ge=0, le=MAX_NUMBER, description="The last page's `previous`.")
+    ] = None,
 ) -> Transcript:
-    """A page of the messages of all Sessions, oldest first."""
+    """A page of the messages of all Sessions, oldest first. Long ones make it shorter."""
     journal = engine_of(request).journal
-    return await reads.read_messages(journal, source, after=after, limit=limit, last=last)
+    return await reads.read_messages(
+        journal, source, after=after, before=before, limit=limit, last=last, room=PAGE_BYTES
+    )
 
 
 @router.get("/{id}", responses=refusals("not_found"))

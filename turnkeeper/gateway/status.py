@@ -11,22 +11,15 @@ from temporalio.service import RPCError
 
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.inputs import PLAIN_NAME
-from turnkeeper.core.views import ConversationView, Health, PendingMessage, Status
+from turnkeeper.core.views import Conversations, Health, PendingMessages, Status
 from turnkeeper.gateway.openapi import refusals
-from turnkeeper.gateway.parameters import CONVERSATION, Conversation, engine_of
+from turnkeeper.gateway.parameters import CONVERSATION, MAX_NUMBER, Conversation, engine_of
 from turnkeeper.journal import reads
 
 router = APIRouter(tags=["status"])
 
 _PROBE_TIMEOUT = 3
-
-
-class Conversations(BaseModel):
-    conversations: list[ConversationView]
-
-
-class PendingMessages(BaseModel):
-    pending: list[PendingMessage]
+_AFTER = "The last page's `next`."
 
 
 class Probe(BaseModel):
@@ -34,9 +27,15 @@ class Probe(BaseModel):
 
 
 @router.get(CONVERSATION)
-async def read_status(request: Request, source: Conversation) -> Status:
+async def read_status(
+    request: Request,
+    source: Conversation,
+    approvals_after: Annotated[
+        int, Query(ge=0, le=MAX_NUMBER, description="The last reply's `next_approval`.")
+    ] = 0,
+) -> Status:
     """A conversation that was never used is idle, in its first Session."""
-    return await reads.read_status(engine_of(request).journal, source)
+    return await reads.read_status(engine_of(request).journal, source, approvals_after)
 
 
 @router.get("/v1/conversations")
@@ -44,19 +43,25 @@ async def list_conversations(
     request: Request,
     binding: Annotated[str | None, Query(pattern=f"^{PLAIN_NAME.pattern}$")] = None,
     limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
+    after: Annotated[
+        str | None, Query(pattern=r"^[0-9]{1,17}\.[0-9]{1,18}$", description=_AFTER)
+    ] = None,
 ) -> Conversations:
     """The most recently used first, of one binding or of all."""
-    found = await reads.list_conversations(engine_of(request).journal, binding=binding, limit=limit)
-    return Conversations(conversations=found)
+    journal = engine_of(request).journal
+    return await reads.list_conversations(journal, binding=binding, limit=limit, after=after)
 
 
 @router.get("/v1/pending")
 async def list_pending(
-    request: Request, limit: Annotated[int, Query(ge=1, le=1_000)] = 100
+    request: Request,
+    limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
+    after: Annotated[
+        str | None, Query(pattern=r"^[0-9]{1,17}\.[0-9a-f]{1,40}$", description=_AFTER)
+    ] = None,
 ) -> PendingMessages:
     """Each message for which someone is still due an answer, and why. The oldest come first."""
-    found = await reads.list_pending(engine_of(request).journal, limit=limit)
-    return PendingMessages(pending=found)
+    return await reads.list_pending(engine_of(request).journal, limit=limit, after=after)
 
 
 @router.get("/v1/health")

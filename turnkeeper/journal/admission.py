@@ -28,6 +28,7 @@ class Admitted:
 
 async def store_message(journal: Journal, source: Source, new: NewMessage) -> Admitted:
     """Give a message its number and its fate: queued, rejected, or next after an interrupt."""
+    digest = new.digest()
     async with lock(journal, source) as conversation:
         if first := await conversation.db.fetchrow(
             """SELECT digest FROM messages WHERE conversation = $1 AND id = $2
@@ -39,7 +40,7 @@ async def store_message(journal: Journal, source: Source, new: NewMessage) -> Ad
         ):
             if first["digest"] is None:
                 raise Deleted(f'The message "{new.id}" was deleted. Use a new id.')
-            if first["digest"] != new.digest():
+            if first["digest"] != digest:
                 raise Conflict(f'The id "{new.id}" belongs to another message. Use a new id.')
             # Its signal may start a run, which must know of all that came since.
             return Admitted(Stored(conversation.last_input), repeat=True)
@@ -48,7 +49,7 @@ async def store_message(journal: Journal, source: Source, new: NewMessage) -> Ad
         limit = journal.limits.max_queued
         verdict = conversation.gate.admit(new.if_busy, limit)
         state = State.REJECTED if verdict.rejection else State.QUEUED
-        message = await _insert(conversation, new, state, urgent=bool(verdict.interrupts))
+        message = await _insert(conversation, new, digest, state, urgent=bool(verdict.interrupts))
         if verdict.rejection:
             notice = notices.rejected(verdict.rejection, limit)
             await endings.tell(conversation, message, verdict.rejection, notice)
@@ -82,7 +83,7 @@ def _view(message: Message, new: NewMessage) -> MessageView:
 
 
 async def _insert(
-    conversation: Conversation, new: NewMessage, state: State, *, urgent: bool
+    conversation: Conversation, new: NewMessage, digest: bytes, state: State, *, urgent: bool
 ) -> Message:
     db = conversation.db
     agent = conversation.agent = conversation.agent or new.agent or DEFAULT_AGENT
@@ -96,7 +97,7 @@ async def _insert(
         conversation.id,
         conversation.next_number(),
         new.id,
-        new.digest(),
+        digest,
         conversation.session,
         new.sender,
         new.text,
@@ -115,7 +116,7 @@ async def _insert(
             [(message.key, n, f.name, f.media_type, f.data) for n, f in enumerate(new.attachments)],
         )
     queued = conversation.gate.busy and not urgent
-    conversation.emit(ReceivedEvent(text=new.text, sender=new.sender, queued=queued), message)
+    conversation.emit_clean(ReceivedEvent(text=new.text, sender=new.sender, queued=queued), message)
     conversation.messages[message.key] = message
     return message
 

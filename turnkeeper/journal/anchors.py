@@ -104,7 +104,7 @@ async def _settle(
             continue
         match recovery.verify(trajectory, stored.anchor.id):
             case Answer() as answer:
-                await endings.answer(conversation, message, answer)
+                await endings.answer(conversation, message, endings.said_in(answer))
             case StepError() as error:
                 await endings.fail(conversation, message, Failure(error))
             case None:

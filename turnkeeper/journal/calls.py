@@ -1,6 +1,6 @@
 """Claims and records tool calls, and follows calls that wait for a person or a child Turn."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,13 +12,13 @@ from turnkeeper.core.liveness import Hold
 from turnkeeper.core.message import Message
 from turnkeeper.core.states import TurnStatus
 from turnkeeper.core.text import clean
-from turnkeeper.core.transcript import Entry, ToolCall
+from turnkeeper.core.transcript import Attachment, Entry, ToolCall
 from turnkeeper.core.wire import Effect, Stage, Work
 from turnkeeper.journal import endings
 from turnkeeper.journal.claims import SECONDS_SPENT, Fenced
 from turnkeeper.journal.conversation import Conversation, lock
 from turnkeeper.journal.database import Connection, Journal
-from turnkeeper.journal.results import close_call
+from turnkeeper.journal.results import close_call, new_result
 from turnkeeper.journal.transcript import transcript_before
 
 _HOLDS = "SELECT true FROM calls WHERE id = $1 AND fence = $2 AND stage = 'tool'"
@@ -113,9 +113,13 @@ async def hand_back(journal: Journal, claim: CallClaim) -> None:
     )
 
 
-async def transcript_of_call(journal: Journal, claim: CallClaim) -> list[Entry]:
+async def transcript_of_call(
+    journal: Journal, claim: CallClaim, load: Callable[[Attachment], bool]
+) -> list[Entry]:
     work = claim.effect.work
-    return await transcript_before(journal, claim.conversation, claim.message, work, claim.step)
+    return await transcript_before(
+        journal, claim.conversation, claim.message, work, claim.step, load
+    )
 
 
 @asynccontextmanager
@@ -143,6 +147,7 @@ async def record_call(
     long as the model has not been told that.
     """
     effect, work = claim.effect, claim.effect.work
+    ready = outcome if isinstance(outcome, Child) else new_result(outcome)
     async with lock(journal, work.source) as conversation:
         if not await conversation.db.fetchval(
             """UPDATE calls SET reveals = $2, seconds = $3, held = false,
@@ -156,10 +161,10 @@ async def record_call(
         ):
             return await _current(conversation.db, effect)
         message = conversation.messages[work.ticket.key]
-        if isinstance(outcome, Child):
-            await begin_child(conversation, message, work, effect.call, outcome, claim.snapshot)
+        if isinstance(ready, Child):
+            await begin_child(conversation, message, work, effect.call, ready, claim.snapshot)
             return await _current(conversation.db, effect)
-        await close_call(conversation, message, effect.call, outcome)
+        await close_call(conversation, message, effect.call, ready)
         return replace(effect, stage=Stage.DONE)
 
 
@@ -173,7 +178,7 @@ async def begin_child(
     await conversation.write(replace(message, total_steps=message.total_steps + 1))
     await conversation.db.execute(
         "UPDATE calls SET stage = 'child', child_text = $2, snapshot = $3 WHERE id = $1",
-        *(call, clean(child.text), message.candidate or snapshot),
+        *(call, child.text, message.candidate or snapshot),
     )
 
 

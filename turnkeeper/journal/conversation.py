@@ -15,7 +15,7 @@ from turnkeeper.core.message import Message, gate_of, in_line
 from turnkeeper.core.replies import OwedReply, reply_to_event
 from turnkeeper.core.states import Reason, State
 from turnkeeper.core.text import clean, clean_json
-from turnkeeper.journal.database import Connection, Journal, Row
+from turnkeeper.journal.database import Connection, Encoded, Journal, Row, encoded
 from turnkeeper.journal.hints import EVENTS, OUTCOMES
 
 MESSAGE_COLUMNS = ", ".join(Message.__annotations__)
@@ -73,16 +73,20 @@ class Conversation:
 
     def emit(self, event: LoggedEvent, message: Message | None = None) -> int:
         """Log an event, and return its id. A channel is owed the reply that it implies."""
+        return self.emit_clean(event.model_copy(update=clean_json(dict(event))), message)
+
+    def emit_clean(self, event: LoggedEvent, message: Message | None = None) -> int:
+        """`emit` for an event of any size: its texts are clean, and large values `Encoded`."""
         self.last_event += 1
-        data = {name: value for name, value in event if name not in LoggedEvent.model_fields}
-        about = message.id if message else None
-        self._events.append(
-            (self.last_event, event.type, about, clean_json(event.text), clean_json(data) or None)
-        )
+        own = (field for field in event if field[0] not in LoggedEvent.model_fields)
+        fields = ", ".join(f'"{name}": {encoded(value).text}' for name, value in own)
+        about, data = message.id if message else None, Encoded(f"{{{fields}}}") if fields else None
+        self._events.append((self.last_event, event.type, about, event.text, data))
         if self.has_channel:
             attempts = message.attempts + message.early_attempts if message else 0
             if reply := reply_to_event(event, attempts=attempts):
-                self.owe(f"event:{self.last_event}", reply, message.key if message else None)
+                key, about = f"event:{self.last_event}", message.key if message else None
+                self._replies.append((key, about, reply.kind, reply.text, reply.approval))
         return self.last_event
 
     def owe(self, key: str, reply: OwedReply, message: str | None) -> None:

@@ -40,6 +40,21 @@ _OUTAGES = (
 
 
 @dataclass(frozen=True)
+class Encoded:
+    """A value for a `json` column, spelt out already, so that no lock is held meanwhile."""
+
+    text: str
+
+
+def encoded(value: Any) -> Encoded:
+    return value if isinstance(value, Encoded) else Encoded(json.dumps(value))
+
+
+def encoded_or_null(value: Any) -> Encoded | None:
+    return None if value is None else encoded(value)
+
+
+@dataclass(frozen=True)
 class Journal:
     """A pool of connections, and the limits by which its transactions judge."""
 
@@ -193,7 +208,9 @@ def _connecting(url: str) -> Iterator[None]:
 
 
 async def _speak_json(db: Any) -> None:
-    await db.set_type_codec("json", encoder=json.dumps, decoder=json.loads, schema="pg_catalog")
+    await db.set_type_codec(
+        "json", encoder=lambda value: encoded(value).text, decoder=json.loads, schema="pg_catalog"
+    )
 
 
 async def _leave_as_it_is(db: Any) -> None:

@@ -1,7 +1,9 @@
 """The ways in which a message ends or comes to wait, each with the words that tell of it."""
 
+from dataclasses import dataclass
+
 from turnkeeper.core import notices, waiting
-from turnkeeper.core.effects import Answer
+from turnkeeper.core.effects import Answer, Effects
 from turnkeeper.core.events import (
     AnsweredEvent,
     DeltaEvent,
@@ -22,8 +24,24 @@ from turnkeeper.core.text import clean, one_line
 from turnkeeper.core.waiting import Failure
 from turnkeeper.journal.agents import seal_candidate
 from turnkeeper.journal.conversation import Conversation
-from turnkeeper.journal.files import store_files
+from turnkeeper.journal.database import Encoded, encoded_or_null
+from turnkeeper.journal.files import NewFile, new_files, store_files
 from turnkeeper.journal.hints import STOPS
+
+
+@dataclass(frozen=True)
+class Said:
+    """What a Step said, ready to be stored."""
+
+    text: str
+    reasoning: Encoded | None
+    files: list[NewFile]
+
+
+def said_in(outcome: Answer | Effects) -> Said:
+    """Call this before the conversation is locked."""
+    reasoning = encoded_or_null(outcome.reasoning and vars(outcome.reasoning))
+    return Said(clean(outcome.text), reasoning, new_files(outcome.attachments))
 
 
 async def close_turn(
@@ -56,20 +74,19 @@ async def close_turn(
 
 async def streamed(conversation: Conversation, message: Message) -> tuple[str, str]:
     """What subscribers hold of the running Step: its text, and its reasoning."""
-    rows = await conversation.db.fetch(
-        """SELECT type, text FROM events
-           WHERE conversation = $1 AND message = $2 AND type IN ('delta', 'reasoning', 'reset')
-             AND id > (SELECT text_from FROM turns WHERE id = $3) ORDER BY id""",
+    ((text, thought),) = await conversation.db.fetch(
+        """WITH step AS (
+               SELECT id, type, text FROM events WHERE conversation = $1 AND message = $2
+                 AND id > (SELECT text_from FROM turns WHERE id = $3)
+           )
+           SELECT string_agg(text, '' ORDER BY id) FILTER (WHERE type = 'delta'),
+                  string_agg(text, '' ORDER BY id) FILTER (WHERE type = 'reasoning')
+           FROM step WHERE id > (SELECT coalesce(max(id), 0) FROM step WHERE type = 'reset')""",
         conversation.id,
         message.id,
         message.ticket.turn_id,
     )
-    start = max((n + 1 for n, row in enumerate(rows) if row["type"] == "reset"), default=0)
-    text, thought = (
-        "".join(row["text"] for row in rows[start:] if row["type"] == type)
-        for type in ("delta", "reasoning")
-    )
-    return text, thought
+    return text or "", thought or ""
 
 
 async def settle_stream(
@@ -81,9 +98,9 @@ async def settle_stream(
         conversation.emit(ResetEvent(), message)
         said = reasoned = ""
     if rest := thought[len(reasoned) :]:
-        conversation.emit(ReasoningEvent(text=rest), message)
+        conversation.emit_clean(ReasoningEvent(text=rest), message)
     if rest := text[len(said) :]:
-        conversation.emit(DeltaEvent(text=rest), message)
+        conversation.emit_clean(DeltaEvent(text=rest), message)
 
 
 async def tell(conversation: Conversation, after: Message, code: str, notice: str) -> None:
@@ -108,26 +125,26 @@ async def tell(conversation: Conversation, after: Message, code: str, notice: st
 async def answer(
     conversation: Conversation,
     message: Message,
-    answer: Answer,
+    answer: Said,
     *,
     thought: str = "",
     model: str | None = None,
 ) -> None:
     """Answer a running message, or adopt an answer for a waiting one."""
-    text = clean(answer.text)
+    text = answer.text
     adopted = message.state is State.WAITING
     if not adopted:
         await settle_stream(conversation, message, text, thought)
         await close_turn(conversation, message.key, TurnStatus.COMPLETED)
     await seal_candidate(conversation, message)
-    event = conversation.emit(AnsweredEvent(text=text, adopted=adopted, model=model), message)
+    event = conversation.emit_clean(AnsweredEvent(text=text, adopted=adopted, model=model), message)
     await conversation.write(
         message.moved(State.ANSWERED, place=event if adopted else message.place),
         answer=text,
         adopted=adopted,
         model=model,
-        reasoning=answer.reasoning and vars(answer.reasoning),
-        files=await store_files(conversation.db, message.key, answer.attachments),
+        reasoning=answer.reasoning,
+        files=await store_files(conversation.db, message.key, answer.files),
     )
     await _release_anchors(conversation, message, interrupt=False)
 
@@ -141,7 +158,7 @@ async def stop(conversation: Conversation, message: Message) -> None:
         await conversation.db.execute("SELECT pg_notify($1, $2)", STOPS, message.ticket.turn_id)
     await conversation.write(message.moved(State.STOPPED), partial=partial)
     await _release_anchors(conversation, message, interrupt=True)
-    conversation.emit(StoppedEvent(text=partial), message)
+    conversation.emit_clean(StoppedEvent(text=partial), message)
 
 
 async def expire_queue(conversation: Conversation) -> None:

@@ -7,12 +7,21 @@ from dataclasses import dataclass
 
 from turnkeeper.core.events import LoggedEvent, parse_event
 from turnkeeper.core.inputs import Source
+from turnkeeper.core.sizes import readable
 from turnkeeper.journal.database import Journal, Row
 from turnkeeper.journal.hints import EVENTS, Hints
 
 # A subscriber that stops reading holds one page: this many events, or bytes plus one event.
 _PAGE, _PAGE_BYTES = 500, 256 * 1024
 _POLL = 5.0  # in case a hint is lost
+
+# Large data is stored compressed, and must be unpacked to be measured. So the page is cut twice:
+# by the size as stored, which costs nothing, and then by the true size of what is left.
+_AS_STORED = f"""
+    SELECT *, sum(stored) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS stored_so_far
+    FROM (SELECT *, coalesce(octet_length(text), 0) AS text_size,
+                 coalesce(octet_length(text), 0) + coalesce(pg_column_size(data), 0) AS stored
+          FROM events WHERE conversation = c.id AND id > r.after ORDER BY id LIMIT {_PAGE}) AS e"""
 
 _READ = f"""
     SELECT r.n, e.id, e.type, e.message, e.text, e.data,
@@ -22,9 +31,8 @@ _READ = f"""
     JOIN conversations c USING (binding, name),
     LATERAL (
         SELECT *, row_number() OVER so_far AS rank, sum(size) OVER so_far AS total
-        FROM (SELECT *, coalesce(octet_length(text), 0) + coalesce(pg_column_size(data), 0) AS size
-              FROM events WHERE conversation = c.id AND id > r.after
-              ORDER BY id LIMIT {_PAGE}) AS next
+        FROM (SELECT *, greatest(stored, text_size + octet_length(data::text)) AS size
+              FROM ({_AS_STORED}) AS next WHERE stored_so_far - stored < {_PAGE_BYTES}) AS measured
         WINDOW so_far AS (ORDER BY id ROWS UNBOUNDED PRECEDING)
     ) e
     WHERE e.total - e.size < {_PAGE_BYTES} ORDER BY e.id"""
@@ -47,6 +55,8 @@ def _event(row: Row) -> LoggedEvent:
     _, id, type, message, text, data, had, _ = row
     if had:  # the start of a pruned run of deltas, which this subscriber got before the pruning
         text = text[sum(had) :]
+    if data and "arguments" in data:
+        data["arguments"] = readable(data["arguments"])
     return parse_event({"id": id, "type": type, "message": message, "text": text, **(data or {})})
 
 

@@ -5,7 +5,7 @@ An id is `MESSAGE/ORDINAL` for what a sender attached, and `MESSAGE/DIGEST` for 
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from turnkeeper.core.text import one_line
@@ -29,19 +29,39 @@ _LOAD = """
     LEFT JOIN files f ON f.message = key AND f.digest = part"""
 
 
-async def store_files(db: Connection, message: str, files: Sequence[Attachment]) -> Listing:
+@dataclass(frozen=True)
+class NewFile:
+    digest: str
+    name: str
+    media_type: str
+    data: bytes
+
+
+def new_files(files: Sequence[Attachment]) -> list[NewFile]:
+    """Hashing takes time, so call this before the conversation is locked."""
+    return [
+        NewFile(
+            hashlib.sha256(file.data).hexdigest(),
+            one_line(file.name, 200),
+            one_line(file.media_type, 200),
+            file.data,
+        )
+        for file in files
+    ]
+
+
+async def store_files(db: Connection, message: str, files: Sequence[NewFile]) -> Listing:
     listing = []
     for file in files:
-        digest = hashlib.sha256(file.data).hexdigest()
         await db.execute(
             "INSERT INTO files (message, digest, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-            *(message, digest, file.data),
+            *(message, file.digest, file.data),
         )
         listing.append(
             {
-                "id": f"{message}/{digest}",
-                "name": one_line(file.name, 200),
-                "media_type": one_line(file.media_type, 200),
+                "id": f"{message}/{file.digest}",
+                "name": file.name,
+                "media_type": file.media_type,
                 "size": len(file.data),
             }
         )

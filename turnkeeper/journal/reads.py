@@ -1,20 +1,25 @@
 """Readbacks. They change nothing and need no worker."""
 
+from datetime import UTC, datetime, timedelta
+
 from turnkeeper.core.errors import NotFound
 from turnkeeper.core.inputs import Source, check_name
 from turnkeeper.core.message import gate_of
+from turnkeeper.core.sizes import fitting
 from turnkeeper.core.states import State, is_pending
 from turnkeeper.core.transcript import Attachment
 from turnkeeper.core.views import (
+    Conversations,
     ConversationView,
     Health,
     MessageView,
     Pending,
     PendingMessage,
+    PendingMessages,
     Status,
     Transcript,
 )
-from turnkeeper.journal.approvals import open_approvals
+from turnkeeper.journal.approvals import page_of_approvals
 from turnkeeper.journal.conversation import open_messages
 from turnkeeper.journal.database import Connection, Journal, Row
 from turnkeeper.journal.files import listed_files, load_files
@@ -49,6 +54,16 @@ _MESSAGES = f"""
          FROM turns t WHERE message = key AND work = key) AS turns
     FROM messages m
     WHERE conversation = (SELECT id FROM conversations WHERE binding = $1 AND name = $2) AND """
+
+# A Turn's view, and the rest of a message's, come to about a kilobyte each.
+_SIZES = """
+    SELECT number, 1024 * (turns + 1) + octet_length(text)
+                   + coalesce(octet_length(answer), octet_length(partial), 0) AS size
+    FROM messages
+    WHERE conversation = (SELECT id FROM conversations WHERE binding = $1 AND name = $2)
+      AND number > $3 AND number < coalesce($4, 9223372036854775807)"""
+
+_EPOCH, _TICK = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 # Narrows by partial indexes, so settled messages cost nothing. `is_pending` has the last word.
 _UNSETTLED = """
@@ -135,13 +150,28 @@ async def read_asker(journal: Journal, source: Source, approval: str) -> str | N
 
 
 async def read_messages(
-    journal: Journal, source: Source, *, after: int = 0, limit: int = 100, last: bool = False
+    journal: Journal,
+    source: Source,
+    *,
+    after: int = 0,
+    before: int | None = None,
+    limit: int = 100,
+    last: bool = False,
+    room: int | None = None,
 ) -> Transcript:
-    """A page of the messages numbered above `after`: the first `limit`, or the `last`."""
+    """A page of the messages numbered between `after` and `before`.
+
+    It has the first `limit` of them, or the `last`, as far as they fit into `room` bytes.
+    """
     async with journal.reading() as db:
+        found = await db.fetch(
+            f"{_SIZES} ORDER BY number {'DESC' if last else ''} LIMIT $5",
+            *(source.binding, source.name, after, before, limit + 1),
+        )
+        count = fitting((row["size"] for row in found[:limit]), room) if room else limit
         rows = await db.fetch(
-            _MESSAGES + f"number > $3 ORDER BY number {'DESC' if last else ''} LIMIT $4",
-            *(source.binding, source.name, after, limit + 1),
+            _MESSAGES + "number = ANY($3) ORDER BY number",
+            *(source.binding, source.name, [row["number"] for row in found[:count]]),
         )
         follow_from = await db.fetchval(
             """SELECT coalesce((SELECT place - 1 FROM messages
@@ -150,19 +180,21 @@ async def read_messages(
             source.binding,
             source.name,
         )
-    page = sorted((MessageView(**row) for row in rows[:limit]), key=lambda view: view.number)
-    more = len(rows) > limit and not last
+    edge = found[count - 1]["number"] if len(found) > count else None
     return Transcript(
-        messages=page, next=page[-1].number if more else None, last_event_id=follow_from or 0
+        messages=[MessageView(**row) for row in rows],
+        next=None if last else edge,
+        previous=edge if last else None,
+        last_event_id=follow_from or 0,
     )
 
 
-async def read_status(journal: Journal, source: Source) -> Status:
+async def read_status(journal: Journal, source: Source, approvals_after: int = 0) -> Status:
     async with journal.reading() as db:
-        return await status_in(db, source)
+        return await status_in(db, source, approvals_after)
 
 
-async def status_in(db: Connection, source: Source) -> Status:
+async def status_in(db: Connection, source: Source, approvals_after: int = 0) -> Status:
     """A conversation that was never used is idle, in its first Session."""
     id, session, agent = await db.fetchrow(
         "SELECT id, session, agent FROM conversations WHERE binding = $1 AND name = $2",
@@ -171,33 +203,39 @@ async def status_in(db: Connection, source: Source) -> Status:
     ) or (0, 1, None)
     messages = await open_messages(db, id)
     unsettled = await db.fetch(f"SELECT * FROM ({_UNSETTLED}) u WHERE conversation = $1", id)
+    running = [message for message in messages if message.state is State.RUNNING]
+    approvals, next_approval = await page_of_approvals(db, running, approvals_after)
     return Status(
         **dict(gate_of(0, session, messages).status()),
         agent=agent,
-        approvals=await open_approvals(db, [m for m in messages if m.state is State.RUNNING]),
+        approvals=approvals,
+        next_approval=next_approval,
         pending_count=sum(map(_is_pending, unsettled)),
     )
 
 
 async def list_conversations(
-    journal: Journal, *, binding: str | None = None, limit: int = 100
-) -> list[ConversationView]:
+    journal: Journal, *, binding: str | None = None, limit: int = 100, after: str | None = None
+) -> Conversations:
     """The most recently used first."""
+    moment, id = _place(after)
     async with journal.reading() as db:
         rows = await db.fetch(
             """SELECT id, binding, name AS conversation, session, agent, last_input_at
                FROM conversations WHERE binding = coalesce($1, binding)
                  AND deleted_at_input IS DISTINCT FROM last_input
-               ORDER BY last_input_at DESC LIMIT $2""",
-            binding,
-            limit,
+                 AND ($3::timestamptz IS NULL OR (last_input_at, id) < ($3, $4))
+               ORDER BY last_input_at DESC, id DESC LIMIT $2""",
+            *(binding, limit + 1, moment, int(id or 0)),
         )
+        next = _next(rows, limit, "last_input_at", "id")
+        rows = rows[:limit]
         unsettled = await db.fetch(
             f"SELECT * FROM ({_UNSETTLED}) u WHERE conversation = ANY($1)", [r["id"] for r in rows]
         )
     busy = {u["conversation"] for u in unsettled if u["state"] in (State.QUEUED, State.RUNNING)}
     pending = [u["conversation"] for u in unsettled if _is_pending(u)]
-    return [
+    page = [
         ConversationView(
             gate="busy" if row["id"] in busy else "idle",
             pending_count=pending.count(row["id"]),
@@ -205,13 +243,16 @@ async def list_conversations(
         )
         for row in rows
     ]
+    return Conversations(conversations=page, next=next)
 
 
-async def list_pending(journal: Journal, *, limit: int = 100) -> list[PendingMessage]:
+async def list_pending(
+    journal: Journal, *, limit: int = 100, after: str | None = None
+) -> PendingMessages:
     """The messages that health counts, oldest first."""
     rows = await journal.fetch(
         f"""SELECT binding, name AS conversation, m.id AS message, left(text, 200) AS text,
-                   m.state, reply_owed, due_at AS retry_at, m.created_at,
+                   m.state, reply_owed, due_at AS retry_at, m.created_at, key,
                    CASE WHEN reply_owed THEN 'delivery'
                         WHEN EXISTS (SELECT FROM calls WHERE message = m.key AND stage = 'ask')
                         THEN 'approval'
@@ -222,12 +263,27 @@ async def list_pending(journal: Journal, *, limit: int = 100) -> list[PendingMes
                    reason IS NOT DISTINCT FROM 'adoption' AND EXISTS (
                        SELECT FROM messages WHERE conversation = c.id
                           AND state IN ('queued', 'running')) AS read_deferred
-            FROM (SELECT * FROM ({_UNSETTLED}) every ORDER BY created_at LIMIT $1) u
+            FROM (SELECT * FROM ({_UNSETTLED}) every
+                  WHERE $2::timestamptz IS NULL OR (created_at, key) > ($2, $3)
+                  ORDER BY created_at, key LIMIT $1) u
             JOIN messages m USING (key) JOIN conversations c ON c.id = m.conversation
-            ORDER BY m.created_at""",
-        limit,
+            ORDER BY m.created_at, key""",
+        *(limit + 1, *_place(after)),
     )
-    return [PendingMessage(**row) for row in rows if _is_pending(row)]
+    page = [PendingMessage(**row) for row in rows[:limit] if _is_pending(row)]
+    return PendingMessages(pending=page, next=_next(rows, limit, "created_at", "key"))
+
+
+def _next(rows: list[Row], limit: int, moment: str, key: str) -> str | None:
+    """Names the page's last row by what it is sorted by, so it holds if that row goes."""
+    if len(rows) <= limit:
+        return None
+    return f"{(rows[limit - 1][moment] - _EPOCH) // _TICK}.{rows[limit - 1][key]}"
+
+
+def _place(after: str | None) -> tuple[datetime | None, str]:
+    ticks, _, key = (after or "").partition(".")
+    return _EPOCH + int(ticks) * _TICK if ticks else None, key
 
 
 async def read_health(journal: Journal) -> Health:

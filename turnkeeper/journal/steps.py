@@ -1,11 +1,15 @@
-"""Records how a claimed Step ended."""
+"""Records how a claimed Step ended.
+
+A model chooses the size of what is recorded, so all of it is cleaned, hashed, rendered and encoded
+before the conversation is locked. A stop waits only for the writes.
+"""
 
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import astuple, dataclass
 
-from turnkeeper.core import recovery
-from turnkeeper.core.effects import Answer, Ask, Child, Effects
+from turnkeeper.core import notices, recovery
+from turnkeeper.core.effects import Answer, Ask, Child, Effects, Result
 from turnkeeper.core.events import ProgressEvent, ResetEvent, StepEvent, ToolCallEvent
 from turnkeeper.core.failures import StepError
 from turnkeeper.core.message import Message
@@ -20,9 +24,9 @@ from turnkeeper.journal import approvals, endings
 from turnkeeper.journal.calls import begin_child
 from turnkeeper.journal.claims import HELD, Claim, Fenced, fail_turn, open_effects
 from turnkeeper.journal.conversation import Conversation, lock
-from turnkeeper.journal.database import Journal
+from turnkeeper.journal.database import Encoded, Journal, encoded, encoded_or_null
 from turnkeeper.journal.files import store_files
-from turnkeeper.journal.results import close_call
+from turnkeeper.journal.results import NewResult, close_call, new_result
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,15 @@ async def record_answer(
     journal: Journal, claim: Claim, answer: Answer, thought: str, cost: Cost
 ) -> Report:
     """`thought` is the reasoning that the Step has shown."""
-    async with _letting_go(journal, claim, cost) as (conversation, message):
-        if call := claim.work.call:
+    if call := claim.work.call:
+        result = new_result(child_result(answer))
+        async with _letting_go(journal, claim, cost) as (conversation, message):
             await endings.close_turn(conversation, call, TurnStatus.COMPLETED)
-            await close_call(conversation, message, call, child_result(answer))
-        else:
-            await endings.answer(conversation, message, answer, thought=thought, model=cost.model)
+            await close_call(conversation, message, call, result)
+    else:
+        said = endings.said_in(answer)
+        async with _letting_go(journal, claim, cost) as (conversation, message):
+            await endings.answer(conversation, message, said, thought=thought, model=cost.model)
     return Report(ended=TurnStatus.COMPLETED, plain=True)
 
 
@@ -56,12 +63,16 @@ async def record_effects(
     cost: Cost,
 ) -> Report:
     """Record a Step and its calls. Those whose index is in `guarded` need a person's approval."""
-    work, text = claim.work, clean(effects.text)
+    work, said, state = claim.work, endings.said_in(effects), encoded_or_null(effects.state)
+    calls = [
+        _new_call(wanted, refusal(wanted, index, journal.limits), guarded=index in guarded)
+        for index, wanted in enumerate(effects.wanted)
+    ]
     async with _letting_go(journal, claim, cost) as (conversation, message):
         if not work.call:
-            await endings.settle_stream(conversation, message, text, thought)
+            await endings.settle_stream(conversation, message, said.text, thought)
             conversation.emit(StepEvent(model=cost.model), message)
-        files = await store_files(conversation.db, message.key, effects.attachments)
+        files = await store_files(conversation.db, message.key, said.files)
         step = await conversation.db.fetchval(
             """WITH counted AS (
                    UPDATE turns SET steps = steps + 1, crashes = 0, failing_since = NULL,
@@ -72,13 +83,13 @@ async def record_effects(
                                   files)
                SELECT $1, $2, coalesce(max(number), 0) + 1, $3, $4, $5, $8, $9, $10
                FROM steps WHERE message = $1 AND work = $2 RETURNING number""",
-            *(message.key, work.id, claim.snapshot, text, effects.state),
+            *(message.key, work.id, claim.snapshot, said.text, state),
             *(work.turn_id, conversation.last_event),
-            *(cost.model, effects.reasoning and vars(effects.reasoning), files),
+            *(cost.model, said.reasoning, files),
         )
         message.total_steps += 1
-        for index, wanted in enumerate(effects.wanted):
-            await _open_call(conversation, message, claim, step, index, wanted, index in guarded)
+        for index, call in enumerate(calls):
+            await _open_call(conversation, message, claim, step, index, call)
         return Report(effects=await open_effects(conversation, work))
 
 
@@ -133,37 +144,56 @@ async def _letting_go(
     raise Fenced
 
 
+@dataclass(frozen=True)
+class _NewCall:
+    kind: Stage
+    name: str
+    arguments: Encoded
+    model_id: str
+    refused: NewResult | None
+    question: str | None
+    """What a person is asked about it, if anything."""
+    child: Child | None
+
+
+def _new_call(wanted: ToolCall | Ask | Child, refused: Result | None, *, guarded: bool) -> _NewCall:
+    child = None
+    match wanted:
+        case ToolCall(name, arguments, model_id):
+            kind = Stage.TOOL
+        case Ask(name, arguments):
+            kind, model_id, guarded = Stage.ASK, "", True
+        case Child(text):
+            kind, name, arguments, model_id, child = Stage.CHILD, "", {}, "", Child(clean(text))
+    name, arguments = clean(name), clean_json(arguments)
+    question = notices.request(name, arguments) if guarded and not refused else None
+    result = new_result(refused) if refused else None
+    return _NewCall(kind, name, encoded(arguments), clean(model_id), result, question, child)
+
+
 async def _open_call(
     conversation: Conversation,
     message: Message,
     claim: Claim,
     step: int,
     index: int,
-    wanted: ToolCall | Ask | Child,
-    guarded: bool,
+    call: _NewCall,
 ) -> None:
-    id = f"{claim.work.id}_{step}_{index}"
-    match wanted:
-        case ToolCall(name, arguments, model_id):
-            kind, stage = Stage.TOOL, Stage.ASK if guarded else Stage.TOOL
-        case Ask(name, arguments):
-            kind, stage, model_id = Stage.ASK, Stage.ASK, ""
-        case Child():
-            kind, stage, name, arguments, model_id = Stage.CHILD, Stage.CHILD, "", {}, ""
-    name, arguments = clean(name), clean_json(arguments)
+    id, stage = f"{claim.work.id}_{step}_{index}", Stage.ASK if call.question else call.kind
     await conversation.db.execute(
         """INSERT INTO calls (id, message, work, step, ordinal, kind, stage, name, arguments,
                               model_id)
            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)""",
-        *(id, message.key, claim.work.id, step, index, kind, stage, name, arguments),
-        clean(model_id) or id,
+        *(id, message.key, claim.work.id, step, index, call.kind, stage),
+        *(call.name, call.arguments, call.model_id or id),
     )
-    if kind is Stage.TOOL:
-        conversation.emit(ToolCallEvent(call=id, tool=name, arguments=arguments), message)
+    if call.kind is Stage.TOOL:
+        event = ToolCallEvent(call=id, tool=call.name, arguments=call.arguments)
+        conversation.emit_clean(event, message)
 
-    if refused := refusal(wanted, index, conversation.limits):
-        await close_call(conversation, message, id, refused)
-    elif stage is Stage.ASK:
-        await approvals.request(conversation, message, id, name, arguments)
-    elif isinstance(wanted, Child):
-        await begin_child(conversation, message, claim.work, id, wanted, claim.snapshot)
+    if call.refused:
+        await close_call(conversation, message, id, call.refused)
+    elif call.question:
+        await approvals.request(conversation, message, id, call.name, call.arguments, call.question)
+    elif call.child:
+        await begin_child(conversation, message, claim.work, id, call.child, claim.snapshot)

@@ -46,7 +46,7 @@ class Stream:
 
     claim: Claim
     _writer: "StreamWriter"
-    _unsent: list[tuple[str, str]] = field(default_factory=list)
+    _unsent: list[tuple[str, list[str]]] = field(default_factory=list)
     _said: list[str] = field(default_factory=list)
     _thought: list[str] = field(default_factory=list)
     _half_pair: str = ""
@@ -86,10 +86,16 @@ class Stream:
         self._add("progress", label)
 
     def _add(self, type: str, text: str) -> None:
-        if self._unsent and type == self._unsent[-1][0]:
-            earlier = self._unsent.pop()[1]
-            text = text if type == "progress" else earlier + text
-        self._unsent.append((type, text))
+        # Text and reasoning add up apart, so a model that alternates them makes no more events.
+        last = self._unsent[-2:]
+        if {kind for kind, _ in last} != {"delta", "reasoning"}:
+            last = last[-1:]
+        if (pieces := dict(last).get(type)) is None:
+            self._unsent.append((type, [text]))
+        elif type == "progress":
+            pieces[:] = [text]
+        else:
+            pieces.append(text)
         self._writer.waiting.set()
 
 
@@ -124,12 +130,13 @@ class StreamWriter:
             if batch:
                 await self._write(batch)
 
-    async def _write(self, batch: dict[Stream, list[tuple[str, str]]]) -> None:
+    async def _write(self, batch: dict[Stream, list[tuple[str, list[str]]]]) -> None:
         rows = [
             (c.work.turn_id, c.fence, c.conversation, c.message.id, type, clean(text) or None)
             for stream, events in batch.items()
             for c in [stream.claim]
-            for type, text in events
+            for type, pieces in events
+            for text in ["".join(pieces)]
         ]
         try:
             written = await self._journal.fetch(_APPEND, *zip(*rows, strict=True), EVENTS)

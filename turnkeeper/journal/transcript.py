@@ -7,6 +7,7 @@ from typing import Any
 
 from turnkeeper.core.effects import Result
 from turnkeeper.core.message import Message
+from turnkeeper.core.sizes import check_value, readable
 from turnkeeper.core.text import clean, shorten
 from turnkeeper.core.trajectory import Anchor
 from turnkeeper.core.transcript import (
@@ -20,7 +21,7 @@ from turnkeeper.core.transcript import (
 )
 from turnkeeper.core.wire import Work
 from turnkeeper.journal.claims import Claim, fenced
-from turnkeeper.journal.database import Connection, Journal, Row
+from turnkeeper.journal.database import Connection, Journal, Row, encoded_or_null
 from turnkeeper.journal.files import ATTACHED, listed_files, load_files
 
 # An entry's position is its message's place times this, plus the number of its Step.
@@ -117,7 +118,12 @@ async def read_transcript(
 
 
 async def transcript_before(
-    journal: Journal, conversation: int, message: Message, work: Work, step: int
+    journal: Journal,
+    conversation: int,
+    message: Message,
+    work: Work,
+    step: int,
+    load: Callable[[Attachment], bool],
 ) -> list[Entry]:
     """The entries that Step number `step` of `work` saw."""
     assert message.place is not None
@@ -126,7 +132,7 @@ async def transcript_before(
     own = Entry("user", text, sender=message.sender, attachments=listed_files(attached))
     entries = await _entries(journal, conversation, message, work, own, 0)
     seen = [entry for entry in entries if entry.position < message.place * _SPAN + step]
-    return await _with_data(journal, seen, lambda _: True)
+    return await _with_data(journal, seen, load)
 
 
 async def _entries(
@@ -180,7 +186,9 @@ def _exchange(message: Row, steps: dict[int, list[Row]]) -> list[Entry]:
 def _steps(start: int, steps: dict[int, list[Row]]) -> Iterator[Entry]:
     for number, rows in steps.items():
         tools = [row for row in rows if row["kind"] == "tool"]
-        calls = tuple(ToolCall(row["name"], row["arguments"], row["model_id"]) for row in tools)
+        calls = tuple(
+            ToolCall(row["name"], readable(row["arguments"]), row["model_id"]) for row in tools
+        )
         step, position = rows[0], start + number
         if calls or step["text"] or step["files"]:
             yield _assistant(step, step["text"], calls, position)
@@ -233,9 +241,11 @@ async def recall(journal: Journal, claim: Claim, key: str) -> Any:
 
 
 async def remember(journal: Journal, claim: Claim, key: str, value: Any) -> None:
+    check_value("A remembered value", value)
+    key, value = clean(key), encoded_or_null(value)
     async with fenced(journal, claim) as (conversation, _):
         await conversation.db.execute(
             """INSERT INTO memory VALUES ($1, $2, $3, $4)
                ON CONFLICT (conversation, scope, key) DO UPDATE SET value = excluded.value""",
-            *(claim.conversation, _scope(claim), clean(key), value),
+            *(claim.conversation, _scope(claim), key, value),
         )

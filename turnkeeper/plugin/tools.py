@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, create_model
 
-from turnkeeper.core.transcript import Entry, ToolCall
+from turnkeeper.core.transcript import Attachment, Entry, ToolCall
 from turnkeeper.plugin.threads import ThreadPerCall
 
 
@@ -44,8 +44,13 @@ class Call(ABC):
         self.revealed.update(names)
 
     @abstractmethod
-    async def transcript(self) -> list[Entry]:
-        """The Session's entries, as the Step that asked for this call saw them."""
+    async def transcript(
+        self, *, load: Callable[[Attachment], bool] = lambda _: True
+    ) -> list[Entry]:
+        """The Session's entries, as the Step that asked for this call saw them.
+
+        Of the files that people and tools gave, those that `load` chooses come with their data.
+        """
 
     @abstractmethod
     async def stage(self, name: str, files: Mapping[str, str], config: Mapping[str, Any]) -> str:

@@ -16,6 +16,7 @@ from referencing import Registry
 from turnkeeper.core.attachments import attachment, check_made
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.settings import suggest
+from turnkeeper.core.sizes import MAX_OUTPUT, kept_result
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.plugin import Attachment, Call, Child, Result, Tool, ToolCall, ToolError
 
@@ -82,7 +83,11 @@ async def _attempt(tool: Tool, call: Call, arguments: dict[str, Any]) -> Result 
 
 
 def _failure(cause: str) -> Result:
-    return Result(clean(cause), ok=False)
+    return Result(_kept(cause), ok=False)
+
+
+def _kept(text: str) -> str:
+    return clean(kept_result(text))
 
 
 def _admit(
@@ -123,6 +128,8 @@ def _check_schema(schema: dict[str, Any], arguments: dict[str, Any]) -> None:
 
 def _outcome(value: object) -> Result | Child:
     match value:
+        case Child(text) if len(text) > MAX_OUTPUT:
+            return _failure(f"Not run: a child Turn's text may have {MAX_OUTPUT:,} characters.")
         case Child(text):
             return Child(clean(text))
         case Attachment(name):
@@ -131,10 +138,13 @@ def _outcome(value: object) -> Result | Child:
             check_made(files)
             # They are for the model, so they must be of a kind that a person could send it.
             readable = tuple(attachment(file.name, file.data) for file in files)
-            return Result(clean(text), ok, attachments=readable)
+            return Result(_kept(text), ok, attachments=readable)
         case str():
-            return Result(clean(value))
-    return Result(clean(json.dumps(value, ensure_ascii=False, default=_jsonable)))
+            return Result(_kept(value))
+    try:
+        return Result(_kept(json.dumps(value, ensure_ascii=False, default=_jsonable)))
+    except RecursionError:
+        return _failure("The tool ran, but its result is nested too deeply to be shown.")
 
 
 def _jsonable(value: object) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from turnkeeper.core.errors import UnfitSnapshot
 from turnkeeper.core.transcript import files_to_load, with_data
+from turnkeeper.core.sizes import Tally, check_value, reasoning_tally, text_tally
 from turnkeeper.plugin import (
     Anchor,
     Ask,
@@ -117,6 +118,12 @@ class MemoryTurn(Turn):
     _session: Session = field(repr=False)
     _reply: Reply = field(repr=False)
     _steps: int = field(default=0, repr=False)
+    _said: Tally = field(default_factory=text_tally, repr=False)
+    _thought: Tally = field(default_factory=reasoning_tally, repr=False)
+
+    def _begin_step(self) -> None:
+        self._said, self._thought = text_tally(), reasoning_tally()
+        self.reset()
 
     async def transcript(
         self, after: int = 0, *, load: Callable[[Attachment], bool] = lambda _: True
@@ -128,9 +135,11 @@ class MemoryTurn(Turn):
         return replace(file, data=data[file.id], loaded=True) if file.id in data else file
 
     def stream(self, text: str) -> None:
+        self._said.add(text)
         self._reply.streamed += text
 
     def think(self, text: str) -> None:
+        self._thought.add(text)
         self._reply.reasoning += text
 
     def reset(self) -> None:
@@ -149,6 +158,7 @@ class MemoryTurn(Turn):
         return stored(self._session.memory.get(key))
 
     async def remember(self, key: str, value: Any) -> None:
+        check_value("A remembered value", value)
         self._session.memory[key] = stored(value)
 
     async def set_anchor(self, thread: str) -> Anchor:
@@ -166,8 +176,10 @@ class MemoryCall(Call):
     _session: Session = field(repr=False)
     _candidate: Candidate = field(repr=False)
 
-    async def transcript(self) -> list[Entry]:
-        return self._session.shown(lambda _: True)
+    async def transcript(
+        self, *, load: Callable[[Attachment], bool] = lambda _: True
+    ) -> list[Entry]:
+        return self._session.shown(load)
 
     async def stage(self, name: str, files: Mapping[str, str], config: Mapping[str, Any]) -> str:
         try:

@@ -66,7 +66,7 @@ class Runner:
             spent = steps.Spending(steps=turn._steps, total_steps=self.total_steps)
             if error := steps.over_limit(spent, self.limits):
                 raise error
-            turn.reset()
+            turn._begin_step()
             try:
                 outcome = steps.checked(await turn.require(REACT)(turn))
             except asyncio.CancelledError:

@@ -11,6 +11,7 @@ from tests.activities.tools.support import Bench
 from tests.gateway.support import ALICE, DRAWING_AGENT, TOKEN, connect, gateway
 from tests.support.models import call, drop, hang, hold, quota, say
 from tests.support.rig import source
+from turnkeeper.core.effects import Answer
 from turnkeeper.gateway import serve_gateway, sign_in_link
 from turnkeeper.gateway.console import routes
 from turnkeeper.journal import endings
@@ -131,7 +132,8 @@ async def test_an_operator_chats_reloads_stops_approves_and_clears_a_wait(page, 
         native = await send(page, "native")
         await reaches(native, "waiting")
         async with lock(rig.journal, source(NAME)) as conversation:
-            await endings.answer(conversation, *conversation.messages.values(), "Recovered.")
+            said = endings.said_in(Answer("Recovered."))
+            await endings.answer(conversation, *conversation.messages.values(), said)
         await button(native, "Turns").click()
         await expect(native.locator(".reply")).to_have_text("Recovered.")
         await expect(native.locator(".turns .badge")).to_have_text(["failed", "adopted"])

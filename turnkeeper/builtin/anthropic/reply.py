@@ -60,7 +60,7 @@ class MessagesReply(ModelReply):
             self.think(text)
             self._pieces[index, "thinking"].append(text)
         elif index in self._calls:
-            self._calls[index].arguments += delta.get("partial_json") or ""
+            self._calls[index].extend(delta.get("partial_json") or "")
         if signature := delta.get("signature"):
             self._pieces[index, "signature"].append(signature)
 

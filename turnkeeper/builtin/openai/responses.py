@@ -132,7 +132,7 @@ class _Reply(ModelReply):
             case "response.output_item.added" if event["item"]["type"] == "function_call":
                 self._calls[index] = self.begin_call()
             case "response.function_call_arguments.delta" if index in self._calls:
-                self._calls[index].arguments += event["delta"]
+                self._calls[index].extend(event["delta"])
             case "response.output_item.done":
                 self._take_item(index, event["item"])
             case "response.completed" | "response.incomplete":

@@ -13,6 +13,7 @@ from pydantic_ai import (
     ThinkingPart,
     ThinkingPartDelta,
     ToolCallPart,
+    ToolCallPartDelta,
 )
 from pydantic_ai.models import StreamedResponse
 
@@ -40,6 +41,10 @@ class DirectReply(ModelReply):
                         self.think(text)
                     case PartStartEvent(part=ToolCallPart()):
                         self.begin_call()
+                    case PartDeltaEvent(delta=ToolCallPartDelta(args_delta=str(text))) if (
+                        self.calls
+                    ):
+                        self.calls[-1].extend(text)  # only to cut off arguments without end
         finally:
             self.reported = pydantic_ai_usage(stream.usage)
         self._take_whole(response := stream.get())
@@ -49,7 +54,8 @@ class DirectReply(ModelReply):
         return self._kept
 
     def _take_whole(self, response: ModelResponse) -> None:
-        self.calls.clear()  # Pydantic AI has put their pieces together
+        while self.calls:  # Pydantic AI has put their pieces together
+            self.calls.pop().arguments = ""
         for part in response.tool_calls:
             call = self.begin_call(part.tool_call_id, part.tool_name)
             call.arguments = (

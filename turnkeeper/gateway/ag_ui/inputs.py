@@ -2,6 +2,7 @@
 
 import ag_ui.core as ag
 
+from turnkeeper.core.attachments import check_totals
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import NewMessage
 from turnkeeper.core.transcript import Attachment
@@ -20,6 +21,7 @@ def to_message(question: ag.UserMessage, agent: str | None) -> NewMessage:
     if isinstance(question.content, str):
         return NewMessage(question.id, question.content, agent=agent)
     texts = [part.text for part in question.content if isinstance(part, ag.TextPart)]
+    check_totals(len(question.content) - len(texts), 0)
     files = [_file(part.source) for part in question.content if not isinstance(part, ag.TextPart)]
     return NewMessage(question.id, "\n".join(texts), agent=agent, attachments=tuple(files))
 

@@ -11,9 +11,10 @@ from fastapi import APIRouter, Body, Query, Request, Response
 
 from turnkeeper.core import notices
 from turnkeeper.core.chat import ChatCommand, help_text, parse_command
-from turnkeeper.core.errors import ServerUnavailable
+from turnkeeper.core.errors import BadInput, ServerUnavailable
 from turnkeeper.core.events import DeletedEvent
 from turnkeeper.core.inputs import API_BINDING, Source, Verb
+from turnkeeper.core.sizes import TOO_DEEP, too_deep
 from turnkeeper.engine import Engine
 from turnkeeper.gateway import access, commands, messages
 from turnkeeper.gateway.ag_ui.inputs import allows, last_question, to_message
@@ -52,6 +53,8 @@ async def run_agent(
     """Answer the last user message, in the conversation `threadId`. A repeat never runs twice."""
     engine, source = engine_of(request), Source(API_BINDING, run.thread_id)
     access.require(access.grant_of(request), source)
+    if too_deep(await request.json()):  # a snapshot could not repeat it
+        raise BadInput(f"The body is {TOO_DEEP}.")
     index, question = last_question(run.messages)
     message = to_message(question, agent)
     decisions = {entry.interrupt_id: allows(entry) for entry in run.resume or []}

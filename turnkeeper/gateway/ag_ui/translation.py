@@ -9,6 +9,7 @@ import ag_ui.core as ag
 
 from turnkeeper.core import events
 from turnkeeper.core.events import LoggedEvent
+from turnkeeper.core.sizes import fitting
 from turnkeeper.gateway.ag_ui.inputs import DECISION_SCHEMA
 
 SHORT_WAIT = timedelta(seconds=30)
@@ -22,10 +23,13 @@ class Translation:
         self.message = message
         self.messages = list(earlier)
         """What a front end holds once it has applied all that was given to it."""
+        self._earlier = len(earlier)
         self._run = run
         self._step = f"{message}:{run.run_id}"
         """The id of the assistant's message for the current Step."""
         self._speaking: ag.AssistantMessage | None = None
+        self._spoken: list[str] = []
+        """Its text. Joining that at each delta would be quadratic."""
         self._caller = ag.AssistantMessage(id=self._step)
         self._calls: dict[str, tuple[int, str]] = {}
         """The open ones, each with its event's id and its tool."""
@@ -53,7 +57,7 @@ class Translation:
                 if void := self._speaking:
                     yield from self._fall_silent()
                     self.messages = [kept for kept in self.messages if kept is not void]
-                    yield self._snapshot()
+                    yield from self._snapshot()
                 self._begin_step(event)
             case events.StepEvent():
                 self._caller = self._speaking or ag.AssistantMessage(id=self._step)
@@ -94,8 +98,10 @@ class Translation:
 
     def catch_up(self, held: list[ag.Message]) -> Events:
         """Bring a front end that holds `held` to where the events taken so far would have."""
+        if self._speaking:
+            self._speaking.content = "".join(self._spoken)
         if held != self.messages:
-            yield self._snapshot()
+            yield from self._snapshot()
         if self._speaking:
             yield ag.TextMessageStartEvent(message_id=self._speaking.id, role="assistant")
 
@@ -122,13 +128,14 @@ class Translation:
             self._speaking = ag.AssistantMessage(id=self._step)
             self.messages.append(self._speaking)
             yield ag.TextMessageStartEvent(message_id=self._step, role="assistant")
-        self._speaking.content = (self._speaking.content or "") + text
+        self._spoken.append(text)
         yield ag.TextMessageContentEvent(message_id=self._speaking.id, delta=text)
 
     def _fall_silent(self) -> Events:
         if self._speaking:
             yield ag.TextMessageEndEvent(message_id=self._speaking.id)
-            self._speaking = None
+            self._speaking.content = "".join(self._spoken)
+            self._speaking, self._spoken = None, []
 
     def _call(self, event: int, call: str, tool: str, arguments: Any) -> Events:
         spelled, caller = json.dumps(arguments, ensure_ascii=False), self._caller
@@ -137,11 +144,7 @@ class Translation:
         made = ag.ToolCall(id=call, function=ag.FunctionCall(name=tool, arguments=spelled))
         caller.tool_calls = [*(caller.tool_calls or []), made]
         self._calls[call] = event, tool
-        yield ag.ToolCallStartEvent(
-            tool_call_id=call, tool_call_name=tool, parent_message_id=caller.id
-        )
-        yield ag.ToolCallArgsEvent(tool_call_id=call, delta=spelled)
-        yield ag.ToolCallEndEvent(tool_call_id=call)
+        yield from _called(made, caller.id)
 
     def _result(self, call: str, text: str) -> ag.BaseEvent:
         self._calls.pop(call, None)
@@ -159,8 +162,34 @@ class Translation:
             response_schema=DECISION_SCHEMA,
         )
 
-    def _snapshot(self) -> ag.BaseEvent:
-        return ag.MessagesSnapshotEvent(messages=[held.model_copy() for held in self.messages])
+    def _snapshot(self) -> Events:
+        """The front end's own messages and a page of ours. The rest follow one by one."""
+        ours = self.messages[self._earlier :]
+        end = self._earlier + fitting(len(each.model_dump_json().encode()) for each in ours)
+        yield ag.MessagesSnapshotEvent(messages=[each.model_copy() for each in self.messages[:end]])
+        for each in self.messages[end:]:
+            yield from _retold(each)
+
+
+def _retold(message: ag.Message) -> Events:
+    match message:
+        case ag.AssistantMessage():
+            if message.content:
+                yield from said(message.id, message.content)
+            for call in message.tool_calls or ():
+                yield from _called(call, message.id)
+        case ag.ToolMessage(id=id, tool_call_id=call_id, content=content):
+            yield ag.ToolCallResultEvent(
+                message_id=id, tool_call_id=call_id, content=content, role="tool"
+            )
+
+
+def _called(call: ag.ToolCall, caller: str) -> Events:
+    yield ag.ToolCallStartEvent(
+        tool_call_id=call.id, tool_call_name=call.function.name, parent_message_id=caller
+    )
+    yield ag.ToolCallArgsEvent(tool_call_id=call.id, delta=call.function.arguments)
+    yield ag.ToolCallEndEvent(tool_call_id=call.id)
 
 
 def finished(run: ag.RunAgentInput, outcome: ag.RunFinishedOutcome | None = None) -> ag.BaseEvent:

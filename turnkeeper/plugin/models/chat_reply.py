@@ -1,6 +1,8 @@
 """Reads a Chat Completions stream. Each provider has its own place in it for reasoning."""
 
 import json
+import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ from turnkeeper.plugin.models.reply import Json, ModelReply, PartialCall
 
 _CALL_EXTRAS = ("extra_content", "provider_specific_fields")
 _TAGS = {"<think>": "</think>", "<thought>": "</thought>"}
+_LONGEST_BLANK_START = 1_000
 
 
 class ChatReply(ModelReply):
@@ -18,9 +21,11 @@ class ChatReply(ModelReply):
         super().__init__(turn, request, model)
         self._by_index: dict[int | None, PartialCall] = {}
         self._call_extras: dict[int, Json] = {}
+        self._braces: dict[int, _Braces] = defaultdict(_Braces)
         self._fields: Json = {}
         """What goes back in the assistant's message, under the names by which it came."""
         self._thinking: Json = {}
+        self._thinking_text: list[str] = []
         self._tags = _ThinkTags(self.write, self.think)
         self._refuses = False
         self._announced = False
@@ -53,13 +58,15 @@ class ChatReply(ModelReply):
 
     def reasoning(self) -> Json | None:
         """Even with none, a reply with calls is marked as this model's own, for their ids."""
-        fields = dict(self._fields)
+        fields = _joined(self._fields)
         if "reasoning_details" in fields:  # it holds the same text, with its signature
             fields.pop("reasoning", None)
+            fields["reasoning_details"] = list(map(_joined, fields["reasoning_details"]))
+        thinking = {"thinking": [{"type": "text", "text": "".join(self._thinking_text)}]}
         extras = [self._call_extras.get(id(call), {}) for call in self.calls]
         kept = {
             "fields": fields,
-            "thinking": self._thinking,
+            "thinking": self._thinking and self._thinking | thinking,
             "tagged": "".join(self._tags.thought),
             "calls": extras if any(extras) else None,
         }
@@ -70,7 +77,7 @@ class ChatReply(ModelReply):
         shown = ""
         for name in "reasoning_content", "reasoning":
             if (text := delta.get(name)) and isinstance(text, str):
-                self._fields[name] = self._fields.get(name, "") + text
+                _grow(self._fields, name, text)
                 shown = text
         details = delta.get("reasoning_details") or []
         for detail in details if isinstance(details, list) else [details]:
@@ -91,8 +98,8 @@ class ChatReply(ModelReply):
             if part.get("type") == "thinking":
                 text = "".join(_typed(each).get("text", "") for each in part.get("thinking") or ())
                 self.think(text)
-                text = self._thinking["thinking"][0]["text"] + text if self._thinking else text
-                self._thinking |= part | {"thinking": [{"type": "text", "text": text}]}
+                self._thinking_text.append(text)
+                self._thinking |= part
             else:
                 self._tags.feed(part.get("text") or "")
 
@@ -102,21 +109,25 @@ class ChatReply(ModelReply):
         name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
         call = self._continued(index, call_id, name) or self.begin_call()
-        if (name or arguments[:1] == "{") and _is_whole(call):
+        if (name or arguments[:1] == "{") and self._braces[id(call)].is_whole:
             if not arguments:
                 self._announced = True
             elif call_id and call_id == call.id and _same(arguments, call.arguments):
-                arguments = ""  # some servers end by sending the whole call again
+                self._start_over(call)  # some servers end by sending the whole call again
             elif name or self._announced:
                 call, self._announced = self.begin_call(name=call.name), False
             elif call.arguments == "{}":
-                call.arguments = ""  # a placeholder, before the real ones
+                self._start_over(call)  # a placeholder, before the real ones
         self._by_index[index] = call
         call.id = call.id or call_id
         call.name += name if name != call.name else ""
-        call.arguments += arguments
+        call.extend(arguments)
+        self._braces[id(call)].feed(arguments)
         if extras := {key: piece[key] for key in _CALL_EXTRAS if piece.get(key)}:
             self._call_extras[id(call)] = extras
+
+    def _start_over(self, call: PartialCall) -> None:
+        call.arguments, self._braces[id(call)] = "", _Braces()
 
     def _continued(self, index: int | None, call_id: str, name: str) -> PartialCall | None:
         """Servers give all their calls one index or none, one id or none, or a name each time."""
@@ -131,16 +142,52 @@ class ChatReply(ModelReply):
         return call if call.name in ("", name) or (is_rest_of_name and not call.arguments) else None
 
 
-def _is_whole(call: PartialCall) -> bool:
-    return call.arguments.endswith("}") and isinstance(call.parsed().arguments, dict)
-
-
 def _same(arguments: str, others: str) -> bool:
-    return PartialCall(arguments=arguments).parsed() == PartialCall(arguments=others).parsed()
+    one, other = PartialCall(), PartialCall()
+    one.arguments, other.arguments = arguments, others
+    return one.parsed() == other.parsed()
 
 
 def _typed(part: Json | str) -> Json:
     return {"type": "text", "text": part} if isinstance(part, str) else part
+
+
+class _Braces:
+    """Tells when a JSON object is whole. Parsing it anew at each piece would be quadratic."""
+
+    def __init__(self) -> None:
+        self._objects = self._depth = 0
+        self._quoted = False
+        self._held = ""
+
+    @property
+    def is_whole(self) -> bool:
+        return self._objects == 1 and self._depth == 0
+
+    def feed(self, text: str) -> None:
+        text, self._held = self._held + text, ""
+        for mark in re.findall(r'(?s)\\.?|["{}]', text):
+            if mark == "\\":  # what it escapes is in the next piece
+                self._held = mark
+            elif mark == '"':
+                self._quoted = not self._quoted
+            elif mark in "{}" and not self._quoted:
+                self._depth += 1 if mark == "{" else -1
+                self._objects += self._depth == 0
+
+
+class _Growing(list[str]):
+    """A text in pieces. Joining them as they come would copy it again for each."""
+
+
+def _grow(holder: Json, key: str, text: str) -> None:
+    if not isinstance(holder.get(key), _Growing):
+        holder[key] = _Growing([str(holder.get(key) or "")])
+    holder[key].append(str(text))
+
+
+def _joined(holder: Json) -> Json:
+    return {key: "".join(it) if isinstance(it, _Growing) else it for key, it in holder.items()}
 
 
 def _join_detail(details: list[Json], piece: Json) -> None:
@@ -152,8 +199,10 @@ def _join_detail(details: list[Json], piece: Json) -> None:
         details.append(dict(piece))
         return
     for key, value in piece.items():
-        if value:
-            last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+        if value and key in ("text", "summary"):
+            _grow(last, key, value)
+        elif value:
+            last[key] = value
 
 
 def _usage(usage: Json) -> Usage:
@@ -199,7 +248,7 @@ class _ThinkTags:
         if opening := next((tag for tag in _TAGS if start.startswith(tag)), None):
             self._held, self._closing, self.feed = "", _TAGS[opening], self._inside
             self.feed(start.removeprefix(opening))
-        elif not any(tag.startswith(start) for tag in _TAGS):
+        elif len(self._held) > _LONGEST_BLANK_START or not any(t.startswith(start) for t in _TAGS):
             self.feed = self._write
             self.flush()
 

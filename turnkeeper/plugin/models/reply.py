@@ -3,9 +3,10 @@
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from turnkeeper.core import sizes
 from turnkeeper.core.text import clean, one_line
 from turnkeeper.plugin import (
     HISTORY,
@@ -44,8 +45,25 @@ _LAST_CUT = "models.last_cut"
 class PartialCall:
     id: str = ""
     name: str = ""
-    arguments: str = ""
     rejection: str = ""
+    _tally: sizes.Tally = field(default_factory=sizes.calls_tally, repr=False)
+    _pieces: list[str] = field(default_factory=list, repr=False)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self._pieces)
+
+    @arguments.setter
+    def arguments(self, whole: str) -> None:
+        self._tally.count -= sum(map(len, self._pieces))
+        self._pieces = []
+        self.extend(whole)
+
+    def extend(self, piece: str) -> None:
+        """Add to the arguments. `+=` would copy all that came before, each time."""
+        if piece:
+            self._tally.add(piece)
+            self._pieces.append(piece)
 
     def parsed(self) -> ToolCall:
         with suppress(ValueError, RecursionError):
@@ -60,11 +78,12 @@ class PartialCall:
 class _Pieces(list[str]):
     """Text that is shown as it comes, but never half a character."""
 
-    def __init__(self, show: Callable[[str], None] | None) -> None:
-        self._show = show
+    def __init__(self, show: Callable[[str], None] | None, tally: sizes.Tally) -> None:
+        self._show, self._tally = show, tally
         self._held = ""
 
     def add(self, text: str, *, last: bool = False) -> None:
+        self._tally.add(text)
         text, self._held = self._held + text, ""
         if not text.isascii():
             if not last and "\ud800" <= text[-1] <= "\udbff":  # The first half of an emoji.
@@ -91,8 +110,9 @@ class ModelReply:
         self.stop: str | None = None
         """Why the model stopped, in its API's words, once it has. Empty if it gave no reason."""
         self._turn, self._request, self._model = turn, request, model
-        self._text = _Pieces(turn.stream if request.stream else None)
-        self._thought = _Pieces(turn.think if request.stream else None)
+        self._text = _Pieces(turn.stream if request.stream else None, sizes.text_tally())
+        self._thought = _Pieces(turn.think if request.stream else None, sizes.reasoning_tally())
+        self._arguments = sizes.calls_tally()
         self._failed = False
         self._call = ModelCall(
             key=model.quota_key, model=model.name, usage=self.usage, patient=request.patient
@@ -120,7 +140,8 @@ class ModelReply:
 
     def begin_call(self, id: str = "", name: str = "") -> PartialCall:
         self._call.accepted.set()
-        self.calls.append(call := PartialCall(id, name))
+        sizes.check_call_count(len(self.calls) + 1)
+        self.calls.append(call := PartialCall(id, name, _tally=self._arguments))
         return call
 
     @property

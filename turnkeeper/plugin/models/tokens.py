@@ -34,7 +34,8 @@ def window_shown_by(request: Request, read: int, model: ModelId) -> int | None:
         return None
     # No tokenizer joins two words, or takes more than a few Chinese characters for one token.
     # Spaces and punctuation are left out, and so is a run of one letter, since it may be one token.
-    text = re.sub(r"(\w)\1{3,}", " ", " ".join(_texts(request)))
+    # The run is possessive, or the matcher would keep a way back for each letter of it.
+    text = re.sub(r"(\w)\1{3,}+", " ", " ".join(_texts(request)))
     narrow, wide = re.subn("[\u3040-\ud7ff]", " ", text)
     words = re.findall(r"[^\W_]{1,16}", narrow)
     fewest = min(len(words), sum(map(len, words)) / 6.5) + wide / 2.5

@@ -128,7 +128,7 @@ def _take(data: str, reply: ModelReply) -> None:
             if _is_error(event):
                 raise Refusal(200, data, {})
             reply.take(event)
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             raise Unavailable("The provider sent an event that cannot be read.") from None
 
 

@@ -67,11 +67,21 @@ export class Conversation {
   }
 
   status = async (signal) => get(this.#path([]), signal);
-  latest = async (limit, signal) => get(this.#path(["messages"], { limit, last: true }), signal);
   message = async (id) => get(this.#path(["messages", id]));
   send = async (message) => post(this.#path(["messages"]), message);
   command = async (verb) => post(this.#path([verb]), {});
   decide = async (id, allow) => post(this.#path(["approvals", id]), { allow });
+
+  /** The latest `limit` messages. Long ones take several pages. */
+  async latest(limit, signal) {
+    const page = (query) => get(this.#path(["messages"], { last: true, ...query }), signal);
+    let { messages, previous, last_event_id } = await page({ limit });
+    while (previous && messages.length < limit) {
+      const earlier = await page({ limit: limit - messages.length, before: previous });
+      [messages, previous] = [[...earlier.messages, ...messages], earlier.previous];
+    }
+    return { messages, last_event_id };
+  }
 
   /** Batches of events, each event once, across any number of lost connections. */
   async *follow(start, signal) {
