@@ -70,7 +70,7 @@ def test_a_wait_is_told_at_its_start_and_its_end_but_not_at_each_attempt(attempt
 
 def in_a_chat(tool, arguments):
     data = {"approval": "7", "tool": tool, "arguments": arguments}
-    return reply_to("approval", "", data, attempts=0).text
+    return reply_to("approval", notices.approval("7", tool, arguments), data, attempts=0).text
 
 
 def code_blocks(markdown):

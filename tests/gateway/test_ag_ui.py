@@ -221,7 +221,7 @@ async def test_a_bad_or_forbidden_run_is_refused_before_it_starts(lone_api):
     ]:
         response = await lone_api.post(f"/v1/ag-ui{query}", json=run, headers=headers)
         assert problem(response) == (403, "forbidden"), run
-    assert (await lone_api.get("/v1/conversations")).json() == {"conversations": []}
+    assert (await lone_api.get("/v1/conversations")).json() == {"conversations": [], "next": None}
 
 
 def test_an_adopted_answer_is_shown_though_it_was_never_streamed():

@@ -109,7 +109,7 @@ async def test_a_bad_body_is_explained_and_stores_nothing(lone_api):
         response = await lone_api.post(f"{ALICE}/{route}", json=body)
         assert problem(response) == INVALID
         assert words in response.json()["detail"]
-    assert (await lone_api.get("/v1/conversations")).json() == {"conversations": []}
+    assert (await lone_api.get("/v1/conversations")).json() == {"conversations": [], "next": None}
 
 
 async def test_a_bad_url_or_header_is_a_problem_too(lone_api):

@@ -141,7 +141,7 @@ async def test_deep_arguments_are_a_bad_call(rig):
 
     assert log[-1].text == "done"
     assert next(e for e in log if e.type == "tool_call").arguments == nested(MAX_DEPTH)
-    assert all(result.startswith("Invalid arguments") for result in bench.results())
+    assert all("Invalid arguments" in result for result in bench.results())
     assert ["nested" in result for result in bench.results()] == [False, True, True, False]
 
 
