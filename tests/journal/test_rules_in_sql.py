@@ -62,9 +62,9 @@ async def test_every_readback_counts_as_pending_what_core_does(journal):
         message = await store(journal, state, replies=replies)
         pending[message.key] = int(is_pending(state, reply_owed=owed))
 
-    listed = await reads.list_pending(journal, limit=1000)
+    listed = (await reads.list_pending(journal, limit=1000)).pending
     assert Counter(each.conversation for each in listed) == Counter(pending)
-    conversations = await reads.list_conversations(journal, limit=1000)
+    conversations = (await reads.list_conversations(journal, limit=1000)).conversations
     assert {each.conversation: each.pending_count for each in conversations} == pending
     for key, expected in pending.items():
         assert (await reads.read_status(journal, Source("api", key))).pending_count == expected

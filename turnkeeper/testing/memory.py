@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnkeeper.core.errors import UnfitSnapshot
-from turnkeeper.core.transcript import files_to_load, with_data
 from turnkeeper.core.sizes import Tally, check_value, reasoning_tally, text_tally
+from turnkeeper.core.transcript import files_to_load, with_data
 from turnkeeper.plugin import (
     Anchor,
     Ask,
