@@ -125,7 +125,7 @@ class Journal:
             assert not (line and self._is_overdue(row)), "an overdue message ran"
             row = self._write(row.moved(State.RUNNING, turns=ticket.turn))
             self.turns[ticket].append(TurnStatus.RUNNING)
-        if waiting.should_give_way(row, self.gate):
+        if waiting.should_give_way(row, self.gate, anchored=False):
             assert ticket.turn > 1, "a first attempt gave way"
             after = self._write(waiting.given_way(row, self.last_failure.get(row.key), self.now))
             assert (after.attempts, after.due_at) == (row.attempts, self.now), (

@@ -3,9 +3,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from turnkeeper.core.failures import QuotaExceeded
+from turnkeeper.core.gate import Gate, Ticket
 from turnkeeper.core.limits import Limits
+from turnkeeper.core.message import Message
 from turnkeeper.core.quota import Caller, Move, Spent, next_move, spread
 from turnkeeper.core.recovery import soonest_attempt
+from turnkeeper.core.states import State
+from turnkeeper.core.waiting import should_give_way, woken
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -48,3 +52,21 @@ def test_resets_that_keep_proving_false_give_way_to_the_backoff():
     ):
         now, waits = due, waits + 1
     assert now - START > timedelta(days=7)
+
+
+def message(**fields):
+    names = {"key": "k", "id": "m", "agent": "a", "number": 1, "session": 1}
+    return Message(**names, created_at=START, **fields)
+
+
+@pytest.mark.parametrize(("failing", "wakes"), [({"a"}, True), ({"a", "b", "c"}, False)])
+def test_a_message_is_not_woken_for_models_that_are_spent_again(failing, wakes):
+    waiting = message(state=State.WAITING, waits_for=["a", "b"], attempts=1)
+    assert bool(woken(waiting, failing, START)) is wakes
+
+
+@pytest.mark.parametrize("anchored", [False, True])
+def test_a_continuation_gives_way_unless_a_native_agent_has_it(anchored):
+    gate = Gate(queue=[Ticket("other", "n", 1, "a")])
+    continuation = message(state=State.RUNNING, turns=2)
+    assert should_give_way(continuation, gate, anchored=anchored) is not anchored

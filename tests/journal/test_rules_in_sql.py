@@ -104,7 +104,7 @@ async def test_the_sleepers_are_those_that_core_would_wake_once_a_model_serves(j
         for keys, early, due_at in product(models, attempts, [None, now + HOUR, now - HOUR])
     ]
     served = [each for each in messages if "back" in (each.waits_for or ["back"])]
-    wakeable = sorted(each.key for each in served if waiting.woken(each, now))
+    wakeable = sorted(each.key for each in served if waiting.woken(each, set(), now))
 
     sleepers = await quotas.sleepers(journal)
 

@@ -38,6 +38,8 @@ class Ruling:
     carried_over: Sequence[Message] = ()
     """Queued messages that belong to the new Session."""
     decides: ApprovalView | None = None
+    costs_allowance: bool = False
+    """Whether it calls a provider, and so counts as a message against the rate limit."""
 
 
 def rule(command: Command, facts: Facts) -> Ruling:
@@ -84,7 +86,8 @@ def retry(command: Command, facts: Facts) -> Ruling:
     if not (reached := _in_reach(meant, command, facts)):
         return Ruling("There is nothing to retry.")
     text = f"Retrying {notices.messages(len(reached), 'earlier')}."
-    return Ruling(text, [_afresh(message, facts.now) for message in reached])
+    retried = [_afresh(message, facts.now) for message in reached]
+    return Ruling(text, retried, costs_allowance=command.only_sender is not None)
 
 
 def adopt(command: Command, facts: Facts) -> Ruling:

@@ -46,6 +46,10 @@ def over_limit(spent: Spending, limits: Limits) -> StepError | None:
     return out_of_time(limits) if spent.seconds >= limits.turn_timeout else None
 
 
+def agent_missing() -> StepError:
+    return StepError("Its agent is no longer published.", code="agent_missing")
+
+
 def out_of_time(limits: Limits) -> StepError:
     cause = f"It reached the time limit of {limits.turn_timeout:g} seconds."
     return StepError(cause, code="time_limit")

@@ -3,7 +3,7 @@
 Each rule takes a message as it stands, and gives it as it should stand.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -81,9 +81,9 @@ def after_fruitless_read(message: Message, now: datetime, limits: Limits) -> Mes
     return replace(message, reads=reads, due_at=due_at)
 
 
-def woken(message: Message, due_at: datetime) -> Message | None:
-    """With an early attempt, since its model serves again. None if it gains nothing by one."""
-    if not message.waits_for or message.early_attempts >= quota.EARLY_ATTEMPTS:
+def woken(message: Message, failing: Set[str], due_at: datetime) -> Message | None:
+    """With an early attempt, if one of its models is not `failing` and it gains by that."""
+    if failing >= set(message.waits_for or ()) or message.early_attempts >= quota.EARLY_ATTEMPTS:
         return None
     if message.due_at and message.due_at <= due_at:
         return None
@@ -96,9 +96,9 @@ def woken(message: Message, due_at: datetime) -> Message | None:
     )
 
 
-def should_give_way(message: Message, gate: Gate) -> bool:
+def should_give_way(message: Message, gate: Gate, *, anchored: bool) -> bool:
     """A continuation yields to a new message, unless a native agent is already at work on it."""
-    return message.turns > 1 and bool(gate.queue)
+    return message.turns > 1 and bool(gate.queue) and not anchored
 
 
 def given_way(message: Message, last_failure: str | None, now: datetime) -> Message:

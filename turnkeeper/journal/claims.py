@@ -13,7 +13,7 @@ from turnkeeper.core.liveness import Hold
 from turnkeeper.core.message import Message
 from turnkeeper.core.quota import Setback
 from turnkeeper.core.states import State, TurnStatus
-from turnkeeper.core.steps import Spending, child_result, over_limit
+from turnkeeper.core.steps import Spending, agent_missing, child_result, over_limit
 from turnkeeper.core.waiting import Failure
 from turnkeeper.core.wire import Effect, Report, Stage, Work
 from turnkeeper.journal import endings
@@ -33,7 +33,10 @@ SECONDS_SPENT = """turns.seconds + coalesce((
                         WHERE (s.message, s.work) = (turns.message, turns.work)) - turns.steps
         GROUP BY c.step) AS each_step), 0)"""
 """Of a row of `turns`. A Step's tools run side by side, so only the slowest counts."""
-_TURN = f"status, snapshot, fence, held, crashes, steps, {SECONDS_SPENT} AS seconds"
+_TURN = f"""status, snapshot, fence, held, crashes, steps, {SECONDS_SPENT} AS seconds,
+    EXISTS (SELECT FROM anchors WHERE turn = turns.id) AS anchored,
+    EXISTS (SELECT FROM calls c WHERE (c.message, c.work) = (turns.message, turns.work)
+                                  AND stage <> 'done') AS has_open_calls"""
 
 
 class Fenced(Exception):
@@ -80,16 +83,15 @@ async def claim_step(
             return Report(ended="settled")
         if turn["held"] and (hold := Hold(work.turn_id, turn["fence"])) != abandoned:
             return hold
-        if turn["steps"] and (effects := await open_effects(conversation, work)):
-            return Report(effects=effects)
+        if turn["has_open_calls"]:
+            return Report(effects=await open_effects(conversation, work))
 
-        yields = not work.call and waiting.should_give_way(message, conversation.gate)
-        if yields and not await _is_anchored(conversation, work):
+        gate = conversation.gate
+        if not work.call and waiting.should_give_way(message, gate, anchored=turn["anchored"]):
             await endings.give_way(conversation, message)
             return Report(ended="yielded")
         if turn["snapshot"] is None:
-            missing = StepError("Its agent is no longer published.", code="agent_missing")
-            return await fail_turn(conversation, work, missing)
+            return await fail_turn(conversation, work, agent_missing())
         spent = Spending(
             steps=turn["steps"],
             total_steps=message.total_steps,

@@ -67,8 +67,8 @@ async def _facts(conversation: Conversation, command: Command, upto: int) -> Fac
 
 
 async def _carry_out(conversation: Conversation, command: Command, ruling: Ruling) -> None:
-    if command.verb is Verb.RETRY and ruling.acted_on and command.only_sender:
-        await allowance.spend(conversation, command.only_sender)  # it calls the provider again
+    if ruling.costs_allowance:
+        await allowance.spend(conversation, command.only_sender)
     for after in *ruling.acted_on, *ruling.carried_over:
         if after.state is State.STOPPED:
             await endings.stop(conversation, conversation.messages[after.key])

@@ -94,7 +94,9 @@ async def wake(journal: Journal, sleeper: Sleeper) -> int | None:
     """Give a message an early attempt, and return the number that the change took, if any."""
     async with lock(journal, sleeper.source) as conversation:
         message = conversation.messages.get(sleeper.key)
-        if not (after := message and waiting.woken(message, sleeper.due_at)):
+        # Asked again, since the quota may have run out anew while older ones were woken.
+        failing = {key for (key,) in await conversation.db.fetch("SELECT key FROM failing_models")}
+        if not (after := message and waiting.woken(message, failing, sleeper.due_at)):
             return None
         await endings.tell(conversation, after, "model_back", notices.MODEL_BACK)
         return conversation.next_number()
