@@ -6,6 +6,8 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
+import uvloop
+
 PATIENCE = 30
 """Seconds for a clean end. Leaving by force is safe too: each child has a watchdog."""
 
@@ -17,7 +19,7 @@ def run(
 
     The cancellation carries the signal as its argument.
     """
-    return asyncio.run(_until_signalled(command, service, drain))
+    return uvloop.run(_until_signalled(command, service, drain))
 
 
 async def _until_signalled(

@@ -1,5 +1,6 @@
 """Claims and records tool calls, and follows calls that wait for a person or a child Turn."""
 
+import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -16,12 +17,33 @@ from turnkeeper.core.transcript import Attachment, Entry, ToolCall
 from turnkeeper.core.wire import Effect, Stage, Work
 from turnkeeper.journal import endings
 from turnkeeper.journal.claims import SECONDS_SPENT, Fenced
-from turnkeeper.journal.conversation import Conversation, lock
+from turnkeeper.journal.conversation import MESSAGE_COLUMNS, Conversation, lock, message_of
 from turnkeeper.journal.database import Connection, Journal
 from turnkeeper.journal.results import close_call, new_result
 from turnkeeper.journal.transcript import transcript_before
 
 _HOLDS = "SELECT true FROM calls WHERE id = $1 AND fence = $2 AND stage = 'tool'"
+
+_CLAIM = f"""
+    WITH claimed AS (
+        UPDATE calls SET fence = calls.fence + 1, held = true FROM turns
+        WHERE calls.id = $1 AND stage = 'tool' AND turns.id = $2
+          AND (NOT calls.held OR calls.fence = $3)
+        RETURNING calls.message, calls.fence, handed_back, name, arguments, model_id, approved,
+            step, turns.snapshot AS turn_snapshot, turns.fence AS turn_fence,
+            {SECONDS_SPENT} AS seconds,
+            (SELECT state FROM steps WHERE (message, work, number)
+                                         = (calls.message, calls.work, calls.step)) AS step_state,
+            ARRAY(SELECT unnest(reveals) FROM calls earlier
+                  WHERE (earlier.message, earlier.work) = (calls.message, calls.work)
+                    AND earlier.step < calls.step) AS revealed
+    )
+    SELECT fence, handed_back, name, arguments, model_id, approved, step, turn_snapshot, turn_fence,
+           seconds, step_state, revealed, conversation, {MESSAGE_COLUMNS}
+    FROM claimed JOIN messages ON key = message"""
+
+# News of a stop takes about this long to arrive, so a younger claim is as good as a fresh look.
+_FRESH = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +65,7 @@ class CallClaim:
     """Of its Turn."""
     turn_fence: int
     """While this is its Turn's fence, no later Step has begun."""
+    began: float
 
     @property
     def hold(self) -> Hold:
@@ -52,44 +75,40 @@ class CallClaim:
 async def claim_call(
     journal: Journal, effect: Effect, abandoned: Hold | None
 ) -> CallClaim | Hold | Effect:
-    """Claim a call that is ready to run, or else say who holds it, or what it needs next."""
-    async with lock(journal, effect.work.source) as conversation:
-        db = conversation.db
+    """Claim a call that is ready to run, or else say who holds it, or what it needs next.
+
+    One statement, with no lock on the conversation: a stop writes the same row, which orders them.
+    """
+    began = time.monotonic()
+    async with journal.connection() as db:
         row = await db.fetchrow(
-            f"""UPDATE calls SET fence = calls.fence + 1, held = true FROM turns
-                WHERE calls.id = $1 AND stage = 'tool' AND turns.id = $2
-                  AND (NOT calls.held OR calls.fence = $3)
-                RETURNING calls.fence, handed_back, turns.snapshot, name, arguments, model_id,
-                    approved, step, turns.fence AS turn_fence, {SECONDS_SPENT} AS seconds,
-                    (SELECT state FROM steps
-                     WHERE (message, work, number) = (calls.message, calls.work, calls.step)),
-                    ARRAY(SELECT unnest(reveals) FROM calls earlier
-                          WHERE (earlier.message, earlier.work) = (calls.message, calls.work)
-                            AND earlier.step < calls.step) AS revealed""",
-            *(effect.call, effect.work.turn_id, abandoned and abandoned.fence),
+            _CLAIM, effect.call, effect.work.turn_id, abandoned and abandoned.fence
         )
         if row is None:
             query = "SELECT fence FROM calls WHERE id = $1 AND stage = 'tool' AND held"
             fence = await db.fetchval(query, effect.call)
             return Hold(effect.call, fence) if fence else await _current(db, effect)
-        return CallClaim(
-            effect=effect,
-            fence=row["fence"],
-            handed_back=row["handed_back"],
-            snapshot=row["snapshot"],
-            request=ToolCall(row["name"], row["arguments"], row["model_id"]),
-            approved=row["approved"],
-            revealed=frozenset(row["revealed"]),
-            message=conversation.messages[effect.work.ticket.key],
-            conversation=conversation.id,
-            step=row["step"],
-            state=row["state"],
-            seconds_left=conversation.limits.turn_timeout - row["seconds"],
-            turn_fence=row["turn_fence"],
-        )
+    return CallClaim(
+        effect=effect,
+        fence=row["fence"],
+        handed_back=row["handed_back"],
+        snapshot=row["turn_snapshot"],
+        request=ToolCall(row["name"], row["arguments"], row["model_id"]),
+        approved=row["approved"],
+        revealed=frozenset(row["revealed"]),
+        message=message_of({name: row[name] for name in Message.__annotations__}),
+        conversation=row["conversation"],
+        step=row["step"],
+        state=row["step_state"],
+        seconds_left=journal.limits.turn_timeout - row["seconds"],
+        turn_fence=row["turn_fence"],
+        began=began,
+    )
 
 
 async def holds_call(journal: Journal, claim: CallClaim) -> bool:
+    if time.monotonic() - claim.began < _FRESH:
+        return True
     return bool(await journal.value(_HOLDS, claim.effect.call, claim.fence))
 
 

@@ -1,6 +1,6 @@
 """A conversation under its row lock: the one way in which the journal is written."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -21,7 +21,7 @@ from turnkeeper.journal.hints import EVENTS, OUTCOMES
 MESSAGE_COLUMNS = ", ".join(Message.__annotations__)
 
 
-def message_of(row: Row) -> Message:
+def message_of(row: Row | Mapping[str, Any]) -> Message:
     message = Message(**row)
     message.state = State(message.state)
     message.reason = message.reason and Reason(message.reason)

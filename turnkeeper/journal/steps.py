@@ -19,7 +19,7 @@ from turnkeeper.core.states import TurnStatus
 from turnkeeper.core.steps import child_result, refusal
 from turnkeeper.core.text import clean, clean_json
 from turnkeeper.core.transcript import ToolCall, Usage
-from turnkeeper.core.wire import Report, Stage
+from turnkeeper.core.wire import Effect, Report, Stage
 from turnkeeper.journal import approvals, endings
 from turnkeeper.journal.calls import begin_child
 from turnkeeper.journal.claims import HELD, Claim, Fenced, fail_turn, open_effects
@@ -90,7 +90,10 @@ async def record_effects(
         message.total_steps += 1
         for index, call in enumerate(calls):
             await _open_call(conversation, message, claim, step, index, call)
-        return Report(effects=await open_effects(conversation, work))
+        if any(call.refused or call.question or call.child for call in calls):
+            return Report(effects=await open_effects(conversation, work))
+        ids = (f"{work.id}_{step}_{index}" for index in range(len(calls)))
+        return Report(effects=[Effect(work, id, Stage.TOOL) for id in ids])
 
 
 async def record_failure(

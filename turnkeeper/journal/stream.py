@@ -13,7 +13,10 @@ from turnkeeper.journal.hints import EVENTS
 
 log = logging.getLogger(__name__)
 
-BEAT = 0.05
+BEAT, LONGEST_BEAT = 0.05, 0.125
+_BEAT_PER_STREAM = 0.001
+"""Each event costs the journal and a gateway the same however short it is, so a worker that has
+many streams gathers longer."""
 
 # The turn's row is locked along with the conversation's, so that its fence is checked after the
 # lock is had. A conversation that someone else holds is skipped, and tried again a beat later.
@@ -61,7 +64,7 @@ class Stream:
             text, self._half_pair = text[:-1], text[-1]
         if text:
             if not self._said:
-                self._writer.hurry.set()
+                self._writer.hurry(self)
             self._said.append(text)
             self._add("delta", text)
 
@@ -86,6 +89,9 @@ class Stream:
         self._add("progress", label)
 
     def _add(self, type: str, text: str) -> None:
+        if self._unsent and type == self._unsent[-1][0] == "delta":  # most chunks
+            self._unsent[-1][1].append(text)
+            return
         # Text and reasoning add up apart, so a model that alternates them makes no more events.
         last = self._unsent[-2:]
         if {kind for kind, _ in last} != {"delta", "reasoning"}:
@@ -104,8 +110,13 @@ class StreamWriter:
         self._journal = journal
         self._streams: set[Stream] = set()
         self.waiting = asyncio.Event()
-        self.hurry = asyncio.Event()
+        self._hurried: set[Stream] = set()
+        self._hurrying = asyncio.Event()
+
+    def hurry(self, stream: Stream) -> None:
         """A Step's first text does not wait for the beat."""
+        self._hurried.add(stream)
+        self._hurrying.set()
 
     @contextmanager
     def stream(self, claim: Claim) -> Iterator[Stream]:
@@ -118,17 +129,27 @@ class StreamWriter:
             self._streams.remove(stream)
 
     async def _run(self) -> None:
+        loop = asyncio.get_running_loop()
         while True:
             await self.waiting.wait()
+            beat = min(max(len(self._streams) * _BEAT_PER_STREAM, BEAT), LONGEST_BEAT)
+            due = loop.time() + beat
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.hurry.wait(), BEAT)
+                while loop.time() < due:
+                    async with asyncio.timeout_at(due):
+                        await self._hurrying.wait()
+                    self._hurrying.clear()
+                    hurried, self._hurried = self._hurried, set()
+                    await self._flush(hurried & self._streams)
             self.waiting.clear()
-            self.hurry.clear()
-            batch = {stream: stream._unsent for stream in self._streams if stream._unsent}
-            for stream in batch:
-                stream._unsent = []
-            if batch:
-                await self._write(batch)
+            await self._flush(self._streams)
+
+    async def _flush(self, streams: set[Stream]) -> None:
+        batch = {stream: stream._unsent for stream in streams if stream._unsent}
+        for stream in batch:
+            stream._unsent = []
+        if batch:
+            await self._write(batch)
 
     async def _write(self, batch: dict[Stream, list[tuple[str, list[str]]]]) -> None:
         rows = [

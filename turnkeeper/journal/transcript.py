@@ -21,7 +21,7 @@ from turnkeeper.core.transcript import (
 )
 from turnkeeper.core.wire import Work
 from turnkeeper.journal.claims import Claim, fenced
-from turnkeeper.journal.database import Connection, Journal, Row, encoded_or_null
+from turnkeeper.journal.database import Journal, Row, encoded_or_null
 from turnkeeper.journal.files import ATTACHED, listed_files, load_files
 
 # An entry's position is its message's place times this, plus the number of its Step.
@@ -62,10 +62,15 @@ async def brief(journal: Journal, claim: Claim) -> Briefing:
             f"""SELECT {_ASKED} AS text,
                    CASE WHEN $1 = $2 THEN {ATTACHED} END AS attached,
                    ARRAY(SELECT key FROM failing_models) AS failing_models,
-                   EXISTS (SELECT FROM steps WHERE message = $1 AND work = $2) AS has_steps,
                    (SELECT json_agg(json_build_array(turn, thread, id) ORDER BY created_at)
-                    FROM anchors WHERE message = $1 AND $1 = $2) AS anchors
-               FROM messages WHERE key = $1""",
+                    FROM anchors WHERE message = $1 AND $1 = $2) AS anchors,
+                   ARRAY(SELECT unnest(reveals) FROM calls WHERE message = $1 AND work = $2)
+                       AS revealed,
+                   last.number, last.snapshot, last.state
+               FROM messages LEFT JOIN (
+                   SELECT number, snapshot, state FROM steps WHERE message = $1 AND work = $2
+                   ORDER BY number DESC LIMIT 1) AS last ON true
+               WHERE key = $1""",
             key,
             work.id,
         )
@@ -73,40 +78,23 @@ async def brief(journal: Journal, claim: Claim) -> Briefing:
         files = await load_files(db, listed_files(row["attached"]))
         state: Any = None
         calls: list[Row] = []
-        revealed: frozenset[str] = frozenset()
-        if row["has_steps"]:
-            last = await db.fetchrow(
-                """SELECT number, snapshot, state FROM steps WHERE message = $1 AND work = $2
-                   ORDER BY number DESC LIMIT 1""",
-                *(key, work.id),
-            )
-            assert last is not None
-            revealed = await revealed_tools(db, work, before=last["number"] + 1)
-            # After `/retry` of a failed message the snapshot may be newer, and the old state means
-            # nothing.
-            if last["snapshot"] == claim.snapshot:
-                state, limit = last["state"], journal.limits.max_tool_result
-                query = _STEPS.format("WHERE s.number = $4")
-                calls = await db.fetch(query, [key], [work.id], limit, last["number"])
+        # After `/retry` of a failed message the snapshot may be newer, and the old state means
+        # nothing.
+        if row["snapshot"] == claim.snapshot:
+            state, limit = row["state"], journal.limits.max_tool_result
+            query = _STEPS.format("WHERE s.number = $4")
+            calls = await db.fetch(query, [key], [work.id], limit, row["number"])
     anchors = {turn: Anchor(thread, id) for turn, thread, id in row["anchors"] or ()}
     return Briefing(
         text=row["text"],
         attachments=files,
         state=state,
         results=[_result(call) for call in calls if call["kind"]],
-        revealed=revealed,
+        revealed=frozenset(row["revealed"]),
         anchor=anchors.pop(work.turn_id, None),
         earlier_anchors=list(anchors.values()),
         failing_models=set(row["failing_models"]),
     )
-
-
-async def revealed_tools(db: Connection, work: Work, *, before: int) -> frozenset[str]:
-    rows = await db.fetch(
-        "SELECT unnest(reveals) FROM calls WHERE message = $1 AND work = $2 AND step < $3",
-        *(work.ticket.key, work.id, before),
-    )
-    return frozenset(name for (name,) in rows)
 
 
 async def read_transcript(
