@@ -13,8 +13,9 @@ from pathlib import Path
 
 from tests.chaos.faults import FAULTS
 from tests.chaos.mix import MIX
+from tests.chaos.plan import plan
 from tests.chaos.report import complaints, render
-from tests.chaos.run import plan, run
+from tests.chaos.run import run
 
 
 def main():
@@ -42,7 +43,7 @@ def main():
     seen = asyncio.run(run(acts, folder, progress=progress))
     (folder / "observations.json").write_text(json.dumps(asdict(seen)))
     found = complaints(seen, faults=options.faults)
-    print(f"Seed {options.seed}, {time.monotonic() - began:.0f} s", render(seen, found), sep="\n")
+    print(f"Seed {options.seed}, {time.monotonic() - began:.0f} s\n\n{render(seen, found)}")
     if not found and not options.keep:
         shutil.rmtree(folder)
     return bool(found)

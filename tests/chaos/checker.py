@@ -4,12 +4,12 @@ docs/chaos.md states each check in words.
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.chaos.observations import Event, Input, Work
+from tests.chaos.observations import REPEAT, unmarked
+from tests.chaos.stalls import stalls
+from tests.chaos.stories import ENDINGS, stories
 
-ENDINGS = ("answered", "stopped", "failed", "rejected", "expired")
 CRASHES_TO_FAIL = 4
 
 
@@ -17,65 +17,6 @@ class Violation(NamedTuple):
     promise: str
     subject: str
     detail: str
-
-
-@dataclass
-class Story:
-    """All that was observed of one message."""
-
-    input: Input
-    stop: Input | None = None
-    """The first stop or new of its conversation that was sent after it was acknowledged."""
-    events: list[Event] = field(default_factory=list)
-    work: list[Work] = field(default_factory=list)
-
-    def told(self, *types):
-        return [event for event in self.events if event.type in types]
-
-    def did(self, *kinds):
-        return [work for work in self.work if work.kind in kinds]
-
-    def got(self, *outcomes):
-        return [work for work in self.work if work.outcome in outcomes]
-
-    @property
-    def state(self):
-        last = self.told("started", "waiting", *ENDINGS)[-1:]
-        return last[0].type if last else "queued"
-
-    @property
-    def stopped_while(self):
-        """`queued`, `started` or `waiting`, if it was stopped."""
-        if not (stopped := self.told("stopped")):
-            return None
-        before = [e.type for e in self.told("started", "waiting") if e.id < stopped[0].id]
-        return before[-1] if before else "queued"
-
-    @property
-    def is_due_later(self):
-        """The model has put it off until after the run, and nobody has stopped it."""
-        return bool(self.got("long quota")) and not self.stop
-
-
-def stories(seen):
-    found, unstopped = {}, defaultdict(list)
-    for input in sorted(seen.inputs, key=lambda input: input.sent):
-        earlier = unstopped[input.conversation]
-        if input.verb == "say":
-            found[input.label] = Story(input)
-            earlier.append(found[input.label])
-        elif input.acknowledged:
-            for story in earlier:
-                acknowledged = story.input.acknowledged
-                if not story.stop and acknowledged and acknowledged < input.sent:
-                    story.stop = input
-    for work in seen.work:
-        found[work.message].work.append(work)
-    for events in seen.streams.values():
-        for event in events:
-            if event.message:
-                found[event.message].events.append(event)
-    return found
 
 
 def check(seen):
@@ -87,6 +28,7 @@ def check(seen):
         for label, story in told.items()
         for detail in rule(story, seen)
     ]
+    found += [Violation("stall", label, detail) for label, detail in stalls(seen, told)]
     return [*found, *_commands(seen, told), *_order(seen), *_pending(seen, told), *_errors(seen)]
 
 
@@ -107,7 +49,7 @@ def _lost(story, seen):
         yield f"its sender was told {(story.state, answer)}, but the transcript has {kept}"
 
     if (chat := seen.chats.get(story.input.conversation)) is not None:
-        shown = [versions[-1] for versions in chat]
+        shown = [unmarked(versions[-1]) for versions in chat]
         if answer is not None and answer not in shown:
             yield "the chat does not show its answer"
         if story.state in ("failed", "waiting"):
@@ -134,20 +76,50 @@ def _answered_twice(story, seen):
         yield f"it was {' and '.join(event.type for event in endings)}"
     if len(story.did("codex")) > 1:
         yield "Codex was given it twice"
-    if (count := _answers_in_chat(story, seen)) > 1:
-        yield f"the chat showed {count} answers"
+    shown = _answers_in_chat(story, seen)
+    if len({unmarked(text) for text in shown}) == 1 and story.input.app == "Telegram":
+        # It alone can neither refuse a repeat nor be asked what it shows.
+        shown = [text for text in shown if not text.startswith(REPEAT)]
+    if len(shown) > 1:
+        yield f"the chat showed {len(shown)} answers"
 
 
 def _answers_in_chat(story, seen):
     answers = {work.text for work in story.got("answer")}
     chat = seen.chats.get(story.input.conversation, [])
-    return sum(len(answers.intersection(versions)) for versions in chat)
+    return [text for versions in chat for text in set(versions) if unmarked(text) in answers]
 
 
 def _unsafe_twice(story, seen):
-    # The model asks for this tool only while the prompt has no result of it.
-    if len(runs := story.did("unsafe")) > 1:
+    # The model asks for one of these, and only while the prompt has no result of it.
+    if len(runs := story.did("unsafe", "guarded")) > 1:
         yield f"the tool ran as {', '.join(run.id for run in runs)}"
+
+
+def _cut_off(story, seen):
+    for run in [work for work in story.work if work.cut_off]:
+        life = next(life for life in reversed(seen.lives) if life.pid == run.pid)
+        causes = [life.told_to_end, story.stop and story.stop.sent]
+        # 0.1.0 cancels a tool at a missed heartbeat, and a release cannot be mended.
+        if not life.old and not any(cause and cause < run.cut_off for cause in causes):
+            yield f"{run.id} was cancelled with no stop, kill or shutdown"
+
+
+def _approval(story, seen):
+    decision, runs = story.decision, story.did("guarded")
+    allowed = decision and decision.verb == "allow"
+    if story.stop and allowed and story.stop.acknowledged < decision.sent:
+        allowed = False
+    for run in runs:
+        if not allowed or run.began < decision.sent:
+            yield f"{run.id} ran without leave"
+    if len(story.told("approval")) > 1:
+        yield "it was asked for twice"
+    if allowed and story.state == "answered" and not runs:
+        # A worker that is lost between its claim and the tool's first act leaves no run behind.
+        answered = story.told("answered")[0].at
+        if not any(f.began < answered and f.ended > decision.sent for f in seen.faults):
+            yield "it was allowed, and never ran"
 
 
 def _after_stop(story, seen):
@@ -173,9 +145,9 @@ def _after_stop(story, seen):
     if story.stopped_while == "queued" and story.work:
         yield f"it was stopped in the queue, and yet {story.work[0].id} ran"
 
-    # A worker that froze just after its claim makes that one request when it wakes.
+    # A worker that was held up just after its claim makes that one request when it goes on.
     claims = (story.stopped_while == "started") + sum(
-        fault.kind == "freeze worker" and fault.began < moment and fault.ended > story.input.sent
+        fault.delays and fault.began < moment and fault.ended > story.input.sent
         for fault in seen.faults
     )
     for kind, count in Counter(work.kind for work in late).items():
@@ -200,6 +172,8 @@ _OF_A_MESSAGE = {
     "lost": _lost,
     "answered twice": _answered_twice,
     "unsafe tool twice": _unsafe_twice,
+    "tool cut off": _cut_off,
+    "approval": _approval,
     "run after stop": _after_stop,
     "stream": _stream,
 }

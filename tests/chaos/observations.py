@@ -5,6 +5,13 @@ A message is known everywhere by its label, which is also its text.
 
 from dataclasses import dataclass, field
 
+REPEAT = "(This may be a repeat.)"
+"""How a chat message starts that owns up to being one."""
+
+
+def unmarked(text):
+    return text.removeprefix(REPEAT).strip()
+
 
 @dataclass
 class Input:
@@ -13,10 +20,14 @@ class Input:
     label: str
     conversation: str
     verb: str
-    """`say`, `stop` or `new`."""
+    """`say`, `stop`, `new`, `allow` or `deny`."""
     sent: float
     acknowledged: float | None = None
     sends: int = 0
+    app: str = "HTTP"
+    agent: str = "default"
+    about: str | None = None
+    """The message whose approval it decides."""
 
 
 @dataclass
@@ -26,7 +37,7 @@ class Work:
     id: str
     message: str
     kind: str
-    """`model`, `codex`, `unsafe` or `idempotent`."""
+    """`model`, `child` (a child Turn's request), `codex`, or the name of a tool."""
     began: float
     cues: list[str] = field(default_factory=list)
     """What led to it: the reply that asked for a call, or the calls that a prompt holds."""
@@ -35,8 +46,14 @@ class Work:
     ended: float | None = None
     """When the stand-in gave its result. None: the caller left first."""
     outcome: str | None = None
-    """`answer`, `calls`, `result`, `dropped`, `overloaded`, `refused`, `quota` or `long quota`."""
+    """`answer`, `calls`, a tool's `result`, a child's `report`, or one of a script's failures."""
     text: str | None = None
+    held_until: float | None = None
+    """When the stand-in stopped holding it on purpose."""
+    pid: int | None = None
+    """The process that ran the tool."""
+    cut_off: float | None = None
+    """When the tool hung up, if it did not run to its end."""
 
 
 @dataclass
@@ -50,6 +67,10 @@ class Event:
     code: str | None = None
     adopted: bool = False
     queued: bool = False
+    approval: str | None = None
+    call: str | None = None
+    at: float = 0
+    """When it arrived."""
 
 
 @dataclass
@@ -57,6 +78,20 @@ class Fault:
     kind: str
     began: float
     ended: float
+    disables: list[str] = field(default_factory=list)
+    """The processes that could not do their job meanwhile."""
+    delays: bool = False
+    """Whether it can keep a worker from a request that it has claimed, and let it go on later."""
+
+
+@dataclass
+class Life:
+    """One process of a worker or gateway."""
+
+    pid: int
+    old: bool = False
+    """Whether it ran the release that the fleet is upgraded from."""
+    told_to_end: float | None = None
 
 
 @dataclass
@@ -64,11 +99,19 @@ class Observations:
     inputs: list[Input] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    lives: list[Life] = field(default_factory=list)
+    roles: dict[str, list[str]] = field(default_factory=dict)
+    """For each job that the fleet needs done, the processes that do it."""
     streams: dict[str, list[Event]] = field(default_factory=dict)
     chats: dict[str, list[list[str]]] = field(default_factory=dict)
-    """For each conversation in Slack: the bot's messages, each as every text that it has shown."""
+    """For each chat app's conversation: the bot's messages, each as every text it showed."""
+    shown_at: dict[str, float] = field(default_factory=dict)
+    """When a chat app first showed each text."""
     errors: list[str] = field(default_factory=list)
     """Error responses other than 503, malformed requests, and processes that ended unasked."""
+
+    ended: float = 0
+    """When the last person left."""
 
     # Read through the API at the end.
     transcript: dict[str, tuple[str, str | None]] = field(default_factory=dict)

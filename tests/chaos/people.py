@@ -9,12 +9,14 @@ from urllib.parse import quote
 
 import aiohttp
 
-from tests.chaos.checker import ENDINGS
 from tests.chaos.observations import Event, Input
 from tests.chaos.stand_ins import Script
+from tests.chaos.stories import ENDINGS
+from tests.support.processes import until
 
 _BROKEN = (aiohttp.ClientError, TimeoutError)
 _PAUSE = 0.3
+_DETAILS = ("code", "adopted", "queued", "approval", "call")
 
 
 class Api:
@@ -23,7 +25,8 @@ class Api:
     def __init__(self, session, urls, seen):
         self._session, self._urls, self._seen = session, itertools.cycle(urls), seen
 
-    async def call(self, method, path, body=None, input=None):
+    async def call(self, method, path, body=None, input=None, refusal=None):
+        """Try until it succeeds, or is refused with the status `refusal`."""
         while True:
             if input:
                 input.sends += 1
@@ -33,7 +36,7 @@ class Api:
                     asyncio.timeout(30),
                     self._session.request(method, url, json=body) as response,
                 ):
-                    if await self._succeeded(response):
+                    if response.status == refusal or await self._succeeded(response):
                         return await response.json()
             await asyncio.sleep(_PAUSE)
 
@@ -58,10 +61,11 @@ class Api:
 class Person:
     """One conversation over HTTP."""
 
-    binding = "api"
+    app = "HTTP"
 
-    def __init__(self, name, api, outside, agent="default"):
-        self.name, self.outside, self._api, self._agent = name, outside, api, agent
+    def __init__(self, name, api, outside, agent, binding="api"):
+        self.name, self.outside, self._api = name, outside, api
+        self._agent, self._binding = agent, binding
         self.events = outside.seen.streams[name] = []
         self.inputs = 0
         self._address = name
@@ -79,13 +83,27 @@ class Person:
     async def ask(self, script=None, **options):
         await self.hears(await self.say(script, **options))
 
-    async def command(self, verb):
-        await self._send(f"c{len(self.outside.seen.inputs)}", verb, 1)
+    async def command(self, verb, about=None):
+        await self._send(f"c{len(self.outside.seen.inputs)}", verb, 1, about)
+
+    async def is_asked(self, label):
+        """Wait for the message's request for approval. False: it ended without one."""
+        await self.hears(label, "approval")
+        return bool(self._approval(label))
+
+    async def decide(self, label, verb):
+        await self.command(verb, about=label)
 
     async def hears(self, label, *types):
         """Wait until the message has ended, or has had an event of one of `types`."""
         wanted = (*types, *ENDINGS)
-        await self._until(lambda: any(e.message == label and e.type in wanted for e in self.events))
+        self.outside.awaited.add(label)
+        try:
+            await self._until(
+                lambda: any(e.message == label and e.type in wanted for e in self.events)
+            )
+        finally:
+            self.outside.awaited.discard(label)
 
     async def say_and_hold(self, script):
         """Return once the script holds the message's work, or the message has ended without."""
@@ -111,11 +129,20 @@ class Person:
         await self._until(lambda: self._cursor >= page["last_event_id"])
         self.leave()
 
-    async def _send(self, label, verb, copies):
-        self.outside.seen.inputs.append(input := Input(label, self.name, verb, time.monotonic()))
+    async def _send(self, label, verb, copies, about=None):
+        details = {"app": self.app, "agent": self._agent, "about": about}
+        input = Input(label, self.name, verb, time.monotonic(), **details)
+        self.outside.seen.inputs.append(input)
         self.inputs += 1
-        await self._deliver(input, copies)
+        await (self._deliver_decision(input) if about else self._deliver(input, copies))
         input.acknowledged = time.monotonic()
+
+    def _approval(self, label):
+        return next((e.approval for e in self.events if e.message == label and e.approval), None)
+
+    async def _deliver_decision(self, input):
+        path = self._path(f"approvals/{self._approval(input.about)}")
+        await self._api.call("POST", path, {"allow": input.verb == "allow"}, input, refusal=409)
 
     async def _deliver(self, input, copies):
         route, body = input.verb, {"id": input.label}
@@ -125,7 +152,7 @@ class Person:
         await asyncio.gather(*(self._api.call("POST", path, body, input) for _ in range(copies)))
 
     def _path(self, route):
-        return f"/v1/conversations/{quote(self._address, safe='')}/{route}?binding={self.binding}"
+        return f"/v1/conversations/{quote(self._address, safe='')}/{route}?binding={self._binding}"
 
     @property
     def _cursor(self):
@@ -142,27 +169,42 @@ class Person:
             if event["type"] == "received":
                 self._labels[event["message"]] = event["text"]
             label = event["message"] and self._labels[event["message"]]
-            details = {key: event[key] for key in ("code", "adopted", "queued") if key in event}
+            details = {key: event[key] for key in _DETAILS if key in event}
+            details["at"] = time.monotonic()
             self.events.append(Event(event["id"], event["type"], label, event["text"], **details))
             self._news.set()
 
 
-class SlackPerson(Person):
-    """One thread in a channel of its own. Slack does the resending."""
+class ChatPerson(Person):
+    """One thread in a group of its own. The chat app does the resending."""
 
-    binding = "slack"
+    def __init__(self, name, api, outside, agent, binding):
+        super().__init__(name, api, outside, agent, binding)
+        self._bot = outside.bots[binding]
+        self.app, self._sender = self._bot.title, self._bot.people[0]
+
+    async def is_asked(self, label):
+        return await super().is_asked(label) and await until(lambda: self._request(label), None)
 
     async def read_back(self):
         await super().read_back()
-        chat = self.outside.slack.chats[self.name]
+        chat = self._bot.chats[self.name]
         self.outside.seen.chats[self.name] = [shown.versions for shown in chat]
 
+    def _request(self, label):
+        title, chat = f"Approval {self._approval(label)}.", self._bot.chats[self.name]
+        return next((shown for shown in chat if shown.buttons and title in shown.text), None)
+
+    async def _deliver_decision(self, input):
+        button = "Approve" if input.verb == "allow" else "Deny"
+        said = await self._bot.press(self._request(input.about), button, sender=self._sender)
+        await said.acknowledged.wait()
+
     async def _deliver(self, input, copies):
-        slack = self.outside.slack
-        text = input.label if input.verb == "say" else slack.command_prefix + input.verb
-        said = await slack.say(text, sender=slack.people[0], group=self.name)
-        event = said.wire["event"]
-        self._address = f"{event['channel']}:{event.get('thread_ts', event['ts'])}"
+        bot = self._bot
+        text = input.label if input.verb == "say" else bot.command_prefix + input.verb
+        said = await bot.say(text, sender=self._sender, group=self.name)
+        self._address = bot.conversation_of(said)
         input.sends = copies
-        for each in [said, *[await slack.redeliver(said) for _ in range(copies - 1)]]:
+        for each in [said, *[await bot.redeliver(said) for _ in range(copies - 1)]]:
             await each.acknowledged.wait()

@@ -2,54 +2,88 @@
 
 from collections import Counter
 
-from tests.chaos.checker import check, stories
-from tests.chaos.faults import FAULTS
+from tests.chaos.checker import check
+from tests.chaos.faults import FAULTS, UPGRADE
 from tests.chaos.mix import MIX
+from tests.chaos.observations import REPEAT
+from tests.chaos.stories import stories
 
 _SHOWN = 40
 
 
-def tally(seen):
+def tally(told):
     """Counted from the observations, and not from the plan. A message can be of several kinds."""
-    told = stories(seen).values()
-    answered = [story for story in told if story.state == "answered"]
-    in_slack = sum(story.input.conversation in seen.chats for story in answered)
-    struck = Counter(fault.kind for fault in seen.faults)
-    return (
-        {"answered over HTTP": len(answered) - in_slack, "answered in Slack": in_slack}
-        | {name: sum(bool(kind.happened(story)) for story in told) for name, kind in MIX.items()}
-        | {name: struck[name] for name in FAULTS}
-    )
+    return {name: sum(bool(kind.happened(story)) for story in told) for name, kind in MIX.items()}
+
+
+def missing(seen):
+    """The kinds that never happened. What only the old release met does not count."""
+    since = _upgraded(seen)
+    counts = tally([story for story in stories(seen).values() if story.input.sent >= since])
+    struck = {fault.kind for fault in seen.faults if fault.began >= since or fault.kind == UPGRADE}
+    return [name for name in MIX if not counts[name]] + [n for n in FAULTS if n not in struck]
+
+
+def _upgraded(seen):
+    """When the last process of the old release was told to end."""
+    return max((life.told_to_end or seen.ended for life in seen.lives if life.old), default=0)
 
 
 def complaints(seen, *, faults):
     """Why the run failed. None means that it passed."""
     found = [f"{promise}: {subject}: {detail}" for promise, subject, detail in check(seen)]
-    found += [f"never happened: {kind}" for kind, count in tally(seen).items() if not count]
+    found += [f"never happened: {kind}" for kind in missing(seen)]
     if len(seen.faults) < faults:
         found.append(f"only {len(seen.faults)} of {faults} faults struck")
     return found
 
 
 def render(seen, found):
-    told, counts = stories(seen).values(), tally(seen)
-    states = Counter(story.state for story in told)
-    effects = {
-        "streams reset": sum(bool(story.told("reset")) for story in told),
-        "waited for the provider": sum(
-            any(event.code == "provider_unavailable" for event in story.events) for story in told
+    """The counts as Markdown tables, and then the verdict."""
+    told, since = stories(seen).values(), _upgraded(seen)
+    struck = Counter(fault.kind for fault in seen.faults)
+    broken = {violation.subject for violation in check(seen)}
+
+    def count(holds):
+        return sum(bool(holds(story)) for story in told)
+
+    outcomes = {
+        "Answered": count(lambda s: s.state == "answered"),
+        "Stopped at their sender's word": count(lambda s: s.state == "stopped" and s.stop),
+        "Refused by the model on purpose": count(
+            lambda s: s.state == "failed" and s.got("refused")
         ),
-        "idempotent tool run again": sum(len(story.did("idempotent")) > 1 for story in told),
-        "failed by a fault": sum(s.state == "failed" and not s.got("refused") for s in told),
+        "Left waiting on purpose": count(lambda s: s.state == "waiting" and s.is_due_later),
+        "Failed by a fault": count(lambda s: s.state == "failed" and not s.got("refused")),
+        "Broke a check": count(lambda s: s.input.label in broken),
+        "Pending at the end": seen.pending_count,
+        "Sent before the last old process ended": count(lambda s: s.input.sent < since),
+        "Had their stream reset": count(lambda s: s.told("reset")),
+        "Waited for the provider": count(
+            lambda s: any(event.code == "provider_unavailable" for event in s.events)
+        ),
+        "Called an unsafe tool": count(lambda s: s.did("unsafe", "guarded")),
+        "Had an idempotent tool run again": count(lambda s: len(s.did("idempotent")) > 1),
+        "Got a tool's result late": count(
+            lambda s: len(results := s.told("tool_result")) > len({e.call for e in results})
+        ),
+        "Had their answer marked as a repeat": count(lambda s: _marked(s, seen)),
     }
-    ends = ", ".join(f"{count} {state}" for state, count in states.most_common())
-    sections = {
-        f"{len(told)} messages: {ends}": {k: n for k, n in counts.items() if k not in FAULTS},
-        f"{len(seen.faults)} faults": {kind: counts[kind] for kind in FAULTS},
-        "Effects on messages": effects,
-    }
-    lines = []
-    for title, rows in sections.items():
-        lines += [title, *(f"{count:7}  {name}" for name, count in rows.items())]
-    lines += [f"Pending at the end: {seen.pending_count}", *found[:_SHOWN]]
-    return "\n".join([*lines, f"FAILED with {len(found)} complaints" if found else "PASSED"])
+    tables = [
+        _table(f"Of {len(told):,} messages", outcomes),
+        _table("By kind", tally(told)),
+        _table(f"Of {len(seen.faults):,} faults", {kind: struck[kind] for kind in FAULTS}),
+    ]
+    verdict = f"FAILED with {len(found)} complaints" if found else "PASSED"
+    return "\n\n".join([*tables, "\n".join([*found[:_SHOWN], verdict])])
+
+
+def _marked(story, seen):
+    shown = [versions[-1] for versions in seen.chats.get(story.input.conversation, [])]
+    answers = tuple(event.text for event in story.told("answered"))
+    return any(text.startswith(REPEAT) and text.endswith(answers) for text in shown)
+
+
+def _table(title, counts):
+    rows = [f"| {name[0].upper()}{name[1:]} | {n or 0:,} |" for name, n in counts.items()]
+    return "\n".join([f"| {title} | |", "| --- | --- |", *rows])

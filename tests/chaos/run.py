@@ -1,69 +1,38 @@
-"""One run: draw a plan from the seed, play it against a fleet, and read back how things stand."""
+"""One run: play a plan against a fleet, and read back how things stand."""
 
 import asyncio
+import time
 from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from random import Random
-from typing import NamedTuple
 
 import aiohttp
 
-from tests.chaos.checker import stories
-from tests.chaos.faults import FAULTS, Saboteur, Strike
+from tests.chaos.faults import FAULTS, UPGRADE
 from tests.chaos.fleet import PATIENCE, TURNKEEPER, running_fleet
 from tests.chaos.mix import MIX
 from tests.chaos.observations import Observations
-from tests.chaos.people import Api, Person, SlackPerson
-from tests.chaos.report import tally
+from tests.chaos.people import Api, ChatPerson, Person
+from tests.chaos.plan import bystander
+from tests.chaos.report import missing
 from tests.chaos.stand_ins import StandIns
+from tests.chaos.stories import stories
+from tests.chaos.strike import Saboteur, Strike
 
-PEOPLE_AT_ONCE = 16
+PEOPLE_AT_ONCE = 24
+FEW_PEOPLE = 6
 FAULTS_AT_ONCE = 3
+SHARE_OF_FAULTS_IN_LINE = 0.05
 INPUTS_PER_CONVERSATION = 12
-SLACK_SHARE = 0.1
 TRIES = 3
-
-
-class Act(NamedTuple):
-    kind: str
-    way: str
-    """`http`, `slack` or `codex`."""
-    seed: int
-
-
-def plan(seed, messages, faults):
-    """Each kind comes once before any comes by weight, and the faults are spread evenly."""
-    random = Random(seed)
-
-    def draw(table):
-        yield from random.sample(list(table), len(table))
-        while True:
-            yield from random.choices(list(table), [kind.weight for kind in table.values()])
-
-    def act(kind):
-        way = "slack" if random.random() < SLACK_SHARE else "http"
-        needed = FAULTS[kind].way if kind in FAULTS else "codex" if kind == "adopted" else None
-        return Act(kind, needed or way, random.getrandbits(32))
-
-    acts, kinds, left = [], draw(MIX), messages - faults
-    while left > 0:
-        if MIX[kind := next(kinds)].messages <= left:
-            acts.append(act(kind))
-            left -= MIX[kind].messages
-    random.shuffle(acts)
-    strikes = [act(kind) for kind, _ in zip(draw(FAULTS), range(faults), strict=False)]
-    random.shuffle(strikes)
-    spacing = len(acts) / (faults + 1)
-    for n, strike in enumerate(strikes):
-        acts.insert(n + int((n + 1) * spacing), strike)
-    return acts
 
 
 async def run(acts, folder, *, worker_command=TURNKEEPER, progress=lambda seen: None):
     seen = Observations()
+    old = any(act.kind == UPGRADE for act in acts)
     async with (
         StandIns(seen).running(folder) as outside,
-        running_fleet(folder, outside, worker_command) as fleet,
+        running_fleet(folder, outside, worker_command, old=old) as fleet,
         aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {fleet.token}"},
             connector=aiohttp.TCPConnector(limit=0),
@@ -73,10 +42,11 @@ async def run(acts, folder, *, worker_command=TURNKEEPER, progress=lambda seen: 
         stage = Stage(Api(session, fleet.urls, seen), outside, Saboteur(fleet, outside), progress)
         try:
             await stage.play(acts)
+            last = {act.kind: act for act in acts if act.kind != UPGRADE}
             for _ in range(TRIES):
                 # A fault can rob an episode of its point, as by killing the tool that it holds.
-                happened, last = tally(seen), {act.kind: act for act in acts}
-                await stage.play([act for kind, act in last.items() if not happened[kind]])
+                await stage.play([last[kind] for kind in missing(seen) if kind in last])
+            seen.ended = time.monotonic()
             await stage.read_back()
         except TimeoutError:
             seen.errors.append("the transcripts and streams could not be read to their end")
@@ -92,21 +62,26 @@ class Stage:
         self._seen, self._progress = outside.seen, progress
         self.people = []
         self._idle = defaultdict(list)
+        self._episodes = asyncio.Semaphore(PEOPLE_AT_ONCE)
+        self._playing = 0
+        self._is_old, self._put_off = any(life.old for life in self._seen.lives), []
+        self._faults, self._first_in_line = asyncio.Semaphore(FAULTS_AT_ONCE), asyncio.Lock()
 
     async def play(self, acts):
-        episodes, faults = asyncio.Semaphore(PEOPLE_AT_ONCE), asyncio.Semaphore(FAULTS_AT_ONCE)
-        async with asyncio.TaskGroup() as group:
+        """People go on while a few faults wait their turn, or a long one would idle the fleet."""
+        faults = sum(act.kind in FAULTS for act in acts)
+        line = asyncio.Semaphore(1 + int(faults * SHARE_OF_FAULTS_IN_LINE))
+        async with asyncio.TaskGroup() as self._group:
             for act in acts:
                 if act.kind in FAULTS:
-                    await faults.acquire()
-                    group.create_task(self._fault(act, faults))
+                    await line.acquire()
+                    self._group.create_task(self._fault(act, line))
                 else:
-                    await episodes.acquire()
-                    group.create_task(self._episode(act, episodes))
+                    await self._begin(act)
 
     async def read_back(self):
-        seen, slack = self._seen, self._outside.slack
-        # Replies to Slack may still be on their way. If the count never gets there, it is wrong.
+        seen = self._seen
+        # Replies to chats may still be on their way. If the count never gets there, it is wrong.
         due = sum(story.is_due_later for story in stories(seen).values())
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
@@ -119,37 +94,68 @@ class Stage:
             listed = await self._api.call("GET", "/v1/pending?limit=1000")
         seen.pending = [message["text"] for message in listed["pending"]]
         seen.errors += self._outside.model.refused
-        # A worker that is killed cannot pass on the pause that Slack asked of it.
-        seen.errors += [each for each in slack.violations if "Retry-After" not in each]
+        for bot in self._outside.bots.values():
+            seen.errors += bot.malformed()
 
     async def _health(self):
         health = await self._api.call("GET", "/v1/health")
         self._seen.pending_count = health["pending_count"]
         return health
 
-    async def _episode(self, act, slots):
+    async def _begin(self, act):
+        if MIX[act.kind].needs_upgrade and self._is_old:
+            self._put_off.append(act)
+            return
+        await self._episodes.acquire()
+        self._playing += 1
+        self._group.create_task(self._episode(act))
+
+    async def _episode(self, act):
         async with self._person(act) as person:
             await MIX[act.kind].play(person, Random(act.seed))
-        slots.release()
+        self._playing -= 1
+        self._episodes.release()
 
-    async def _fault(self, act, slots):
+    async def _fault(self, act, line):
+        kind, random = FAULTS[act.kind], Random(act.seed)
+        slots = FAULTS_AT_ONCE if kind.alone else 1
+        async with self._first_in_line:
+            for _ in range(slots):
+                await self._faults.acquire()
+        line.release()
+        company = self._group.create_task(self._keep_company(act))
         async with self._person(act) as person:
             try:
                 for _ in range(TRIES):
-                    strike = Strike(act.kind, self._saboteur, person, Random(act.seed))
-                    await FAULTS[act.kind].strike(strike)
+                    await kind.strike(strike := Strike(act.kind, self._saboteur, person, random))
                     if strike.struck:
                         break
+            except asyncio.CancelledError:
+                self._seen.errors.append(f'"{act.kind}" was not over after {PATIENCE} s')
+                raise
             finally:
-                slots.release()
+                company.cancel()
+                for _ in range(slots):
+                    self._faults.release()
             self._progress(self._seen)
             await person.hears(strike.label)
+        if act.kind == UPGRADE:
+            self._is_old = False
+            for each in self._put_off:
+                await self._begin(each)
+
+    async def _keep_company(self, fault):
+        random = Random(fault.seed)
+        while True:
+            await asyncio.sleep(1)
+            if self._playing < FEW_PEOPLE:
+                await self._begin(bystander(fault.way, random))
 
     @asynccontextmanager
     async def _person(self, act):
         """Someone who is idle. They give up in the end, and the checker says what was missing."""
-        idle = self._idle[act.way]
-        person = idle.pop(0) if idle else self._newcomer(act.way)
+        idle = self._idle[act.way, act.agent]
+        person = idle.pop(0) if idle else self._newcomer(act)
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 yield person
@@ -159,8 +165,7 @@ class Stage:
                 return
         person.leave()
 
-    def _newcomer(self, way):
-        make = SlackPerson if way == "slack" else Person
-        agent = "codex" if way == "codex" else "default"
-        self.people.append(make(f"{way}{len(self.people)}", self._api, self._outside, agent))
+    def _newcomer(self, act):
+        who = f"{act.way}{len(self.people)}", self._api, self._outside, act.agent
+        self.people.append(Person(*who) if act.way == "http" else ChatPerson(*who, act.way))
         return self.people[-1]

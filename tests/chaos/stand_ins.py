@@ -1,20 +1,21 @@
-"""The world outside Turnkeeper: models, tools and Slack. They follow scripts, and keep a record."""
+"""The world outside Turnkeeper: models, tools and chat apps. They follow scripts."""
 
 import asyncio
 import json
 import re
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from tests.chaos.chat_apps import BOTS
 from tests.chaos.observations import Work
 from tests.support import codex_model, models
-from tests.support.channels.slack import SlackStandIn
 from tests.support.codex import CodexProxy, CodexServer, make_home
+from tests.support.proxy import Proxy
 from turnkeeper.embedded.ports import LOOPBACK, choose_port
 
 TOOLS = """
-    import asyncio, json, os
+    import asyncio, json, os, time
     from turnkeeper.plugin import Call
 
     def apply(ctx, config):
@@ -22,14 +23,19 @@ TOOLS = """
             reader, writer = await asyncio.open_connection("127.0.0.1", config["port"])
             try:
                 writer.write(json.dumps([kind, message, cue, os.getpid()]).encode() + b"\\n")
-                return (await reader.readline()).decode()
+                result, blocks = json.loads(await reader.readline())
+                time.sleep(blocks)
+                writer.write(b"finished\\n")
+                return result
             finally:
                 writer.close()
 
         ctx.tool(name="unsafe")(run)
         ctx.tool(name="idempotent", idempotent=True)(run)
+        ctx.tool(name="guarded", approval=True)(run)
 """
 
+_TASK = "See to"
 _FAILURES = {
     "dropped": lambda: [models.say("A false ", "start", every=0.06), models.drop()],
     "overloaded": lambda: [models.overloaded()],
@@ -45,6 +51,11 @@ class Script:
 
     calls: tuple[str, ...] = ()
     failures: list[str] = field(default_factory=list)
+    thinks: bool = False
+    delegates: bool = False
+    """Whether the model hands the message to a child Turn, which then does all that."""
+    blocks: float = 0
+    """For how many seconds its tool blocks the worker's event loop."""
     hold: str | None = None
     """Work of this kind sets `reached`, and stays half done until `release` is set."""
     reached: asyncio.Event = field(default_factory=asyncio.Event)
@@ -52,19 +63,14 @@ class Script:
     holder: int | None = None
     """The process whose tool call is being held."""
 
-    async def pause(self, kind):
-        if kind == self.hold:
+    async def pause(self, work):
+        if work.kind == self.hold and not self.release.is_set():
+            self.holder = work.pid
             self.reached.set()
-            await self.release.wait()
-
-
-class Slack(SlackStandIn):
-    failed = 0
-    """Requests that met a fault."""
-
-    async def _answer(self, method, token, arguments):
-        self.failed += self.down and method.startswith("chat.")
-        return await super()._answer(method, token, arguments)
+            try:
+                await self.release.wait()
+            finally:
+                work.held_until = time.monotonic()
 
 
 class StandIns:
@@ -72,7 +78,9 @@ class StandIns:
         self.seen = seen
         self.scripts = {}
         self.model = models.ModelServer(handler=self._reply, port=choose_port())
-        self.slack = Slack()
+        self.bots = {name: bot.app(seen) for name, bot in BOTS.items()}
+        self.awaited = set()
+        """The messages of which someone is waiting for news."""
         self.codex_in_use = asyncio.Lock()
         """Cutting the link to Codex cuts it for all."""
 
@@ -86,10 +94,13 @@ class StandIns:
         try:
             async with (
                 self.model,
-                self.slack,
+                Proxy(f"{LOOPBACK}:{self.model.port}") as self.model_link,
+                AsyncExitStack() as bots,
                 CodexServer(make_home(folder / "codex", llm)) as codex,
                 CodexProxy(codex) as self.codex_link,
             ):
+                for bot in self.bots.values():
+                    await bots.enter_async_context(bot.behind_a_proxy())
                 yield self
         finally:
             tools.close()
@@ -105,12 +116,16 @@ class StandIns:
         asked = [n for n, (role, _) in enumerate(request.messages) if role == "user"]
         context = _labels(" ".join(request.messages[n].text for n in asked))
         results = [text for role, text in request.messages[asked[-1] :] if role == "tool"]
-        cues = re.findall(r"\bw\d+\b", " ".join(results))
-        work, script = self._begin(context[-1], "model", cues=cues, context=context)
+        cues = re.findall(r"\bw\d+\b", " ".join([request.last_user_text, *results]))
+        kind = "child" if request.last_user_text.startswith(_TASK) else "model"
+        work, script = self._begin(context[-1], kind, cues=cues, context=context)
 
         async def pause(_):
-            await script.pause("model")
+            await script.pause(work)
 
+        if script.delegates and kind == "model" and not results:
+            task = f"{_TASK} {work.message}, as {work.id} asks."
+            return [models.call("subagent", {"task": task}), _ending(work, "calls")]
         if script.calls and not results:
             arguments = {"message": work.message, "cue": work.id}
             calls = [models.call(kind, arguments | {"kind": kind}) for kind in script.calls]
@@ -122,17 +137,18 @@ class StandIns:
             return [_ending(work, failure), *_FAILURES[failure]()]
         words = _answer(work)
         return [
+            *([models.think("Well, ", "then.")] if script.thinks else []),
             models.say(*words[:2], every=0.03),
             pause,
             models.say(*words[2:]),
-            _ending(work, "answer", "".join(words)),
+            _ending(work, "answer" if kind == "model" else "report", "".join(words)),
         ]
 
     def _reply_to_codex(self, text):
         work, script = self._begin(_labels(text)[-1], "codex")
         words = _answer(work)
         return [
-            lambda _: script.pause("codex"),
+            lambda _: script.pause(work),
             _ending(work, "answer", "".join(words)),
             codex_model.say(*words),
         ]
@@ -141,14 +157,23 @@ class StandIns:
         with suppress(ConnectionError, asyncio.CancelledError):
             if line := await reader.readline():
                 kind, message, cue, pid = json.loads(line)
-                work, script = self._begin(message, kind, cues=[cue])
-                if kind == script.hold:
-                    script.holder = pid
-                await asyncio.sleep(0.1)
-                await script.pause(kind)
-                await _ending(work, "result")(None)
-                writer.write(f"Done as {work.id}\n".encode())
+                work, script = self._begin(message, kind, cues=[cue], pid=pid)
+                await asyncio.gather(_give_result(work, script, writer), _see_out(work, reader))
         writer.close()
+
+
+async def _give_result(work, script, writer):
+    await asyncio.sleep(0.1)
+    await script.pause(work)
+    await _ending(work, "result")(None)
+    writer.write(json.dumps([f"Done as {work.id}", script.blocks]).encode() + b"\n")
+
+
+async def _see_out(work, reader):
+    with suppress(ConnectionError):
+        if await reader.readline():
+            return
+    work.cut_off = time.monotonic()
 
 
 def _labels(text):

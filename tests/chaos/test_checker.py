@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from tests.chaos.checker import check
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import FAULTS, UPGRADE
 from tests.chaos.mix import MIX
-from tests.chaos.observations import Event, Fault, Input, Observations, Work
+from tests.chaos.observations import REPEAT, Event, Fault, Input, Life, Observations, Work
+from tests.chaos.plan import plan
 from tests.chaos.report import complaints
-from tests.chaos.run import plan
 
 
 def stream(*events):
@@ -24,19 +24,22 @@ def seen():
     """In Slack, m1 uses a tool. Over HTTP, `new` ends m2 and m3 at 4 s, and m4 is left waiting."""
     return Observations(
         inputs=[
-            Input("m1", "chat", "say", 0, 1),
+            Input("m1", "chat", "say", 0, 1, app="Slack"),
             Input("m2", "web", "say", 0, 1),
             Input("m3", "web", "say", 1, 2),
             Input("c1", "web", "new", 3, 4),
-            Input("m4", "web", "say", 6, 7),
+            Input("m4", "web", "say", 6, 7, agent="spent"),
         ],
         work=[
             Work("w1", "m1", "model", 1, ended=2, outcome="calls"),
-            Work("w2", "m1", "unsafe", 2, ["w1"], ended=3, outcome="result"),
+            Work("w2", "m1", "unsafe", 2, ["w1"], ended=3, outcome="result", pid=7),
             Work("w3", "m1", "model", 3, ["w2"], ended=4, outcome="answer", text="Done."),
             Work("w4", "m2", "model", 1, ended=4.5, outcome="calls"),
             Work("w5", "m4", "model", 7, context=["m4"], ended=8, outcome="long quota"),
         ],
+        lives=[Life(7)],
+        roles={"Postgres": ["Postgres"], "tools": ["worker0", "worker1"]},
+        ended=100,
         streams={
             "chat": stream(
                 ("received", "m1"),
@@ -89,6 +92,24 @@ def begin(seen, message, kind, *times, cues=()):
     seen.work += [Work(f"x{at}", message, kind, at, list(cues)) for at in times]
 
 
+def stall(seen):
+    """The answer to m1 comes 40 s after the last that was done for it."""
+    seen.streams["chat"][-1].at = 44
+
+
+def guard(seen, verb=None, sent=1.5):
+    """m1's tool asks for approval."""
+    seen.work[1].kind = "guarded"
+    emit(seen, "chat", 25, "approval", "m1")
+    if verb:
+        seen.inputs.append(Input("c2", "chat", verb, sent, sent, about="m1"))
+        emit(seen, "chat", 26, "command")
+
+
+def broken(seen):
+    return [found.promise for found in check(seen)]
+
+
 PLANTED = {
     "lost": {
         "never acknowledged": lambda s: setattr(s.inputs[0], "acknowledged", None),
@@ -106,10 +127,24 @@ PLANTED = {
         "taken in twice": lambda s: emit(s, "chat", 15, "received", "m1"),
         "answered and answered": lambda s: emit(s, "chat", 70, "answered", "m1", "Done."),
         "showed 2 answers": lambda s: s.chats["chat"].append(["Done."]),
+        "chat showed 2": lambda s: s.chats["chat"].append([f"{REPEAT}\n\nDone."]),
         "Codex was given it twice": lambda s: begin(s, "m1", "codex", 1, 2),
         "and 2 ran": lambda s: emit(s, "web", 75, "command"),
     },
     "unsafe tool twice": {"ran as w2, x3": lambda s: begin(s, "m1", "unsafe", 3)},
+    "tool cut off": {"w2 was cancelled": lambda s: setattr(s.work[1], "cut_off", 2.5)},
+    "approval": {
+        "w2 ran without leave": lambda s: guard(s, "deny"),
+        "ran without leave": lambda s: guard(s, "allow", sent=2.5),
+        "without leave": guard,
+        "asked for twice": lambda s: (guard(s, "allow"), emit(s, "chat", 27, "approval", "m1")),
+        "never ran": lambda s: (guard(s, "allow"), s.work.pop(1)),
+    },
+    "stall": {
+        "for 40 s": stall,
+        "for 96 s": lambda s: s.streams["chat"].pop(),
+        "for 46 s": lambda s: s.shown_at.update({"Done.": 50}),
+    },
     "run after stop": {
         "followed from w4": lambda s: begin(s, "m2", "unsafe", 5, cues=["w4"]),
         "began 2 times after the stop": lambda s: begin(s, "m2", "model", 4.1, 4.2),
@@ -148,11 +183,80 @@ def test_only_a_request_that_was_claimed_before_a_stop_may_arrive_after_it(seen)
     assert check(seen) == []
 
     begin(seen, "m2", "model", 9)
-    seen.faults.append(Fault("freeze worker", 5, 9))
+    seen.faults.append(Fault("freeze worker", 5, 9, delays=True))
     assert [found.promise for found in check(seen)] == ["run after stop"]
 
-    seen.faults.append(Fault("freeze worker", 2, 9))
+    seen.faults.append(Fault("freeze worker", 2, 9, delays=True))
     assert check(seen) == []
+
+
+def test_a_stall_is_excused_only_while_a_role_has_no_healthy_process(seen):
+    stall(seen)
+    seen.faults.append(Fault("cut worker from Postgres", 4, 44, ["worker0"]))
+    assert broken(seen) == ["stall"]
+
+    seen.faults.append(Fault("kill Postgres", 10, 16, ["Postgres"]))
+    assert broken(seen) == ["stall"]
+
+    seen.faults.append(Fault("kill worker", 20, 26, ["worker1"]))
+    assert broken(seen) == []
+
+
+def test_work_that_a_stand_in_holds_is_no_stall(seen):
+    stall(seen)
+    seen.work[2].held_until = 20
+
+    assert broken(seen) == []
+
+
+def test_an_approval_is_no_stall_until_it_is_decided(seen):
+    stall(seen)
+    guard(seen, "deny", sent=43)
+    seen.work.pop(1)
+    assert broken(seen) == []
+
+    seen.inputs[-1].sent = 5
+    assert broken(seen) == ["stall"]
+
+
+def test_a_queued_message_does_not_stall_while_the_one_before_it_goes_on(seen):
+    for event in seen.streams["web"][4:]:
+        event.at = 50
+    assert [found.subject for found in check(seen)] == ["m2", "m3", "m4"]
+
+    seen.streams["web"][2].at = 25
+    assert broken(seen) == []
+
+
+def test_a_tool_may_be_cut_off_only_by_what_came_before(seen):
+    seen.work[1].cut_off = 2.5
+    seen.lives[0].told_to_end = 3
+    assert broken(seen) == ["tool cut off"]
+
+    seen.lives[0].told_to_end = 2.4
+    assert broken(seen) == []
+
+    seen.work.append(Work("w6", "m2", "unsafe", 2, pid=8, cut_off=3.5))
+    seen.lives.append(Life(8))
+    assert broken(seen) == []
+
+    seen.work[-1].cut_off = 2.5
+    assert broken(seen) == ["tool cut off"]
+
+
+def test_telegram_may_repeat_an_answer_only_if_it_is_marked(seen):
+    seen.inputs[0].app = "Telegram"
+    seen.chats["chat"].append([f"{REPEAT}\n\nDone."])
+    assert broken(seen) == []
+
+    seen.chats["chat"].append(["Done."])
+    assert broken(seen) == ["answered twice"]
+
+
+def test_what_only_the_old_release_met_does_not_count(seen):
+    seen.lives.append(Life(6, old=True, told_to_end=5))
+
+    assert "never happened: unsafe tool" in complaints(seen, faults=0)
 
 
 def test_a_run_fails_if_a_kind_never_happened(seen):
@@ -170,6 +274,14 @@ def test_a_seed_fixes_a_plan_with_every_kind_and_the_numbers_asked_for():
     assert {act.kind for act in acts} == {*MIX, *FAULTS}
     assert sum(act.kind in FAULTS for act in acts) == 100
     assert sum(MIX[act.kind].messages if act.kind in MIX else 1 for act in acts) == 5000
+
+
+def test_the_upgrade_comes_once_and_each_other_fault_after_it():
+    faults = [act.kind for act in plan(7, 5000, 100) if act.kind in FAULTS]
+    at = faults.index(UPGRADE)
+
+    assert set(faults[at + 1 :]) == set(FAULTS) - {UPGRADE}
+    assert at and not any(FAULTS[kind].needs_upgrade for kind in faults[:at])
 
 
 def test_the_checker_imports_nothing_of_turnkeeper(pytestconfig):

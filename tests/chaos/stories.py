@@ -1,0 +1,76 @@
+"""Sorts the observations by message."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tests.chaos.observations import Event, Input, Work
+
+ENDINGS = ("answered", "stopped", "failed", "rejected", "expired")
+
+
+@dataclass
+class Story:
+    """All that was observed of one message."""
+
+    input: Input
+    stop: Input | None = None
+    """The first stop or new of its conversation that was sent after it was acknowledged."""
+    decision: Input | None = None
+    """What its sender said to its request for approval."""
+    model_is_spent: bool = False
+    """Whether its agent's model has put anyone off until after the run, which holds for all."""
+    events: list[Event] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
+
+    def told(self, *types):
+        return [event for event in self.events if event.type in types]
+
+    def did(self, *kinds):
+        return [work for work in self.work if work.kind in kinds]
+
+    def got(self, *outcomes):
+        return [work for work in self.work if work.outcome in outcomes]
+
+    @property
+    def state(self):
+        last = self.told("started", "waiting", *ENDINGS)[-1:]
+        return last[0].type if last else "queued"
+
+    @property
+    def stopped_while(self):
+        """`queued`, `started` or `waiting`, if it was stopped."""
+        if not (stopped := self.told("stopped")):
+            return None
+        before = [e.type for e in self.told("started", "waiting") if e.id < stopped[0].id]
+        return before[-1] if before else "queued"
+
+    @property
+    def is_due_later(self):
+        """The model has put it off until after the run, and nobody has stopped it."""
+        return self.model_is_spent and not self.stop
+
+
+def stories(seen):
+    found, unstopped = {}, defaultdict(list)
+    for input in sorted(seen.inputs, key=lambda input: input.sent):
+        earlier = unstopped[input.conversation]
+        if input.verb == "say":
+            found[input.label] = Story(input)
+            earlier.append(found[input.label])
+        elif input.about:
+            found[input.about].decision = input
+        elif input.acknowledged:
+            for story in earlier:
+                acknowledged = story.input.acknowledged
+                if not story.stop and acknowledged and acknowledged < input.sent:
+                    story.stop = input
+    for work in seen.work:
+        found[work.message].work.append(work)
+    spent = {story.input.agent for story in found.values() if story.got("long quota")}
+    for story in found.values():
+        story.model_is_spent = story.input.agent in spent
+    for events in seen.streams.values():
+        for event in events:
+            if event.message:
+                found[event.message].events.append(event)
+    return found
