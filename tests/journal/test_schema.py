@@ -6,6 +6,7 @@ import asyncpg
 import pytest
 
 from tests.support.models import hang
+from tests.support.processes import until
 from tests.support.tenancy import tenancy
 from turnkeeper.core.errors import ConfigError
 from turnkeeper.core.limits import Limits
@@ -44,6 +45,22 @@ async def test_simultaneous_migrations_apply_each_version_once(servers):
 
         assert sorted(applied) == [[], list(migrations())]
         await check_schema(journal)
+
+
+async def test_a_migration_gives_way_to_a_running_fleet_and_then_succeeds(tenant, monkeypatch):
+    version = max(migrations()) + 1
+    change = "ALTER TABLE steps ADD extra text; ALTER TABLE messages ADD extra text"
+    monkeypatch.setattr("turnkeeper.journal.schema.migrations", lambda: {version: change})
+    waits = "SELECT true FROM pg_locks WHERE relation = 'messages'::regclass AND NOT granted"
+
+    async with open_journal(tenant.database, Limits()) as journal:
+        async with journal.transaction() as worker:
+            await worker.execute("SELECT FROM messages")
+            migrating = asyncio.create_task(migrate(journal))
+            await until(lambda: journal.value(waits))
+            await worker.execute("SELECT FROM steps")
+
+        assert await migrating == [version]
 
 
 async def test_a_newer_schema_is_refused(tenant):

@@ -1,5 +1,7 @@
 """Versioned migrations. A released file is never edited; a change is a new file."""
 
+import asyncio
+import time
 from importlib.resources import files
 
 import asyncpg
@@ -9,6 +11,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.journal.database import Connection, Journal
 
 _LOCK = 0x7475726E  # "turn"
+_PATIENCE = 3600
 
 
 def migrations() -> dict[int, str]:
@@ -19,15 +22,21 @@ def migrations() -> dict[int, str]:
 
 async def migrate(journal: Journal) -> list[int]:
     """Bring the schema up to date in one transaction, and return the versions applied."""
-    try:
-        return await _migrate(journal)
-    except asyncpg.PostgresError as error:
-        raise ConfigError(f"The schema was left as it was: {one_line(str(error))}") from None
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return await _migrate(journal)
+        except asyncpg.PostgresError as error:
+            in_use = asyncpg.LockNotAvailableError | asyncpg.DeadlockDetectedError
+            if not isinstance(error, in_use) or time.monotonic() > deadline:
+                cause = one_line(str(error))
+                raise ConfigError(f"The schema was left as it was: {cause}") from None
+        await asyncio.sleep(1)
 
 
 async def _migrate(journal: Journal) -> list[int]:
     async with journal.connection() as db, db.transaction():
-        await db.execute("SELECT pg_advisory_xact_lock($1)", _LOCK, timeout=3600)
+        await db.execute("SELECT pg_advisory_xact_lock($1)", _LOCK, timeout=_PATIENCE)
         if journal.schema and not await db.fetchval("SELECT current_schema()"):
             await db.execute(f'CREATE SCHEMA "{journal.schema}"')
         await db.execute(
@@ -36,10 +45,20 @@ async def _migrate(journal: Journal) -> list[int]:
         )
         current = await _version(db)
         due = {version: sql for version, sql in migrations().items() if version > current}
+        if current and due:
+            await _hold_the_fleet_back(db)
         for version, sql in due.items():
-            await db.execute(sql, timeout=3600)
+            await db.execute(sql, timeout=_PATIENCE)
             await db.execute("INSERT INTO turnkeeper_migrations VALUES ($1)", version)
     return list(due)
+
+
+async def _hold_the_fleet_back(db: Connection) -> None:
+    """A running fleet takes its locks in another order than a migration, so they could deadlock."""
+    # Give way, and try again, before Postgres would pick a victim, which it does after a second.
+    await db.execute("SET LOCAL lock_timeout = '500ms'")
+    # Most transactions begin here, so few are left to get in the way.
+    await db.execute("LOCK conversations")
 
 
 async def check_schema(journal: Journal) -> None:
