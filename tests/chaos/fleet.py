@@ -61,7 +61,7 @@ class Service:
     def __init__(self, name, roles, command, installation):
         self.name, self.roles = name, roles
         self._command, self._installation = command, installation
-        self.process = None
+        self.process = self._crash = None
         self._wanted = asyncio.Event()
         self._wanted.set()
 
@@ -77,6 +77,8 @@ class Service:
                 # One that starts while a server is down gives up, as it should.
                 if not self._life.told_to_end and self._said_ready():
                     seen.errors.append(f"{self.name} ended by itself: {self.process.complaint()}")
+                elif not self._said_ready() and "Traceback" in (output := self.process.output()):
+                    self._crash = None if self._life.told_to_end else output
             finally:
                 self.signal(signal.SIGKILL)
                 await self.process.stop(grace=0)
@@ -101,6 +103,8 @@ class Service:
         """Wait until a process other than `after` has said that it is ready."""
 
         def ready():
+            if self._crash:
+                raise RuntimeError(f"{self.name} crashed as it started:\n{self._crash}")
             process = self.process
             return (
                 process not in (None, after) and process.returncode is None and self._said_ready()
