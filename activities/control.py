@@ -37,6 +37,7 @@ class ControlActivities:
     def __init__(self, runtime: Runtime) -> None:
         self._journal = runtime.journal
         self._dispatch = runtime.dispatch
+        self._started = time.monotonic()
 
     @implements(CATCH_UP)
     async def catch_up(self, request: CatchUp) -> Gate:
@@ -67,7 +68,8 @@ class ControlActivities:
         await _each(await quotas.sleepers(journal), self._attempt_early)
         await _each(await sweep.overdue(journal), self._expire)
         await _each(await sweep.unsignalled(journal), self._wake)
-        await _each(await sweep.with_open_work(journal), self._wake_if_behind)
+        uptime = time.monotonic() - self._started
+        await _each(await sweep.with_open_work(journal, uptime), self._wake_if_behind)
         await _each(await sweep.quiet(journal), self._rest)
         await _each(await outbox.undelivered(journal), partial(dispatch.deliver, if_asleep=True))
         async with journal.connection() as db:

@@ -140,6 +140,16 @@ async def test_a_message_stored_and_never_signalled_runs_once(rig, model, comple
     assert len(model.requests_for("lost")) == 1
 
 
+async def test_a_worker_that_starts_resumes_at_once_what_temporal_has_just_lost(rig):
+    await rig.start(limits={"sweep_interval": 3600}, workers=False)
+    await rig.send("fresh")
+    await rig.workflow().terminate()
+
+    await rig.start_workers()
+
+    await rig.reaches("fresh", "answered")
+
+
 async def test_the_sweep_passes_over_a_conversation_with_fresh_input(rig):
     await rig.start(limits={"sweep_interval": 3600}, workers=False)
     await rig.send("fresh", to="alice")

@@ -1,5 +1,6 @@
 """Finds the conversations that the sweep should look at."""
 
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -49,11 +50,12 @@ async def overdue(journal: Journal) -> list[Position]:
     return _positions(rows)
 
 
-async def with_open_work(journal: Journal) -> list[Position]:
+async def with_open_work(journal: Journal, uptime: float = math.inf) -> list[Position]:
     """Those that should have a running workflow. Each call takes the ones checked longest ago.
 
     An input starts a run if there is none, so a conversation with recent input is left out.
-    That keeps the sweep from adding to the load of a busy fleet.
+    That keeps the sweep from adding to the load of a busy fleet. Input from before the worker's
+    `uptime` is never recent, since the worker may have been restarted for a Temporal that is empty.
     """
     rows = await journal.fetch(
         """UPDATE conversations SET swept_at = now() WHERE id IN (
@@ -63,7 +65,7 @@ async def with_open_work(journal: Journal) -> list[Position]:
                ORDER BY swept_at LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
            ) RETURNING *""",
         _BATCH,
-        timedelta(seconds=min(journal.limits.sweep_interval, _RECENT)),
+        timedelta(seconds=min(journal.limits.sweep_interval, _RECENT, uptime)),
     )
     return _positions(rows)
 
