@@ -2,9 +2,10 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from fastapi import FastAPI, Request, Response
@@ -28,11 +29,17 @@ _PATIENCE = 4  # for each of two servers, within the 10 s that Prometheus gives 
 
 @asynccontextmanager
 async def serve_monitor(
-    engine: Engine, sock: socket.socket, serving: asyncio.Event, *, fleet: bool
+    engine: Engine,
+    sock: socket.socket,
+    serving: asyncio.Event,
+    *,
+    fleet: bool,
+    disks: Mapping[str, Path] | None = None,
 ) -> AsyncIterator[str]:
     """With `fleet`, the metrics also tell how things stand in the journal and the task queues."""
     app = FastAPI(openapi_url=None, exception_handlers=HANDLERS, telemetry={"tracing": False})
     app.state.engine = engine
+    app.state.disks = disks or {}
     app.get("/livez")(status.livez)
 
     @app.get("/readyz")

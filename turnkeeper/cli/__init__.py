@@ -1,5 +1,6 @@
 """The `turnkeeper` command. `app` declares the commands, and imports their code on first use."""
 
+import gc
 import io
 import os
 import signal
@@ -14,6 +15,7 @@ USAGE = 2
 
 
 def main() -> NoReturn:
+    gc.disable()  # Imports make many objects and little garbage. `process.run` enables it again.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -28,6 +30,7 @@ def main() -> NoReturn:
         status = _fail(None, 128 + signal.SIGPIPE)
     except OSError as error:
         status = _fail(f"Cannot use {error.filename or 'the output'}: {error.strerror or error}.")
+    gc.freeze()  # Otherwise Python would search every object for garbage as it exits.
     sys.exit(status)
 
 

@@ -1,7 +1,7 @@
 """From a configuration, `--model` or nothing at all to agents that are fit to serve."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -34,10 +34,12 @@ _PLAIN: Mapping[str, Any] = {LOOP: {}, "compaction": {}}
 _NEEDS = {REACT.name: ("agent loop", LOOPS), MODEL.name: ("model", PROVIDERS)}
 
 
-async def configured_agents(config: Config) -> dict[str, Draft]:
+async def configured_agents(config: Config, proven: Collection[str] = ()) -> dict[str, Draft]:
     """Every agent of the configuration, each checked and loaded once on trial."""
     return {
-        name: await _draft(f"{config.origin}: agents.{name}", agent.plugins, config, agent.host)
+        name: await _draft(
+            f"{config.origin}: agents.{name}", agent.plugins, config, proven, agent.host
+        )
         for name, agent in config.agents.items()
     }
 
@@ -47,11 +49,15 @@ async def starter_agents(journal: Journal) -> dict[str, Draft]:
     return {DEFAULT_AGENT: await _draft("The starter", plugins, Config())}
 
 
-async def agent_with_model(model: Mapping[str, Any], config: Config, like: str) -> Draft:
+async def agent_with_model(
+    model: Mapping[str, Any], config: Config, like: str, proven: Collection[str] = ()
+) -> Draft:
     """The configured agent `like` with another model, or else a plain agent with that model."""
     plugins = config.agents[like].plugins if like in config.agents else {}
     others = {name: table for name, table in plugins.items() if name not in _models_in(plugins)}
-    return await _draft("--model", {**(others if others != plugins else _PLAIN), **model}, config)
+    return await _draft(
+        "--model", {**(others if others != plugins else _PLAIN), **model}, config, proven
+    )
 
 
 def _models_in(plugins: Mapping[str, Any]) -> set[str]:
@@ -99,13 +105,13 @@ async def belongs_to_others(journal: Journal, *, own_database: bool) -> bool:
 
 async def prepare(library: Library, name: str, digest: str) -> None:
     """Let an agent's plugins download and check what they need, before a Turn waits on it."""
-    async with library.use(digest) as agent:
-        try:
+    try:
+        async with library.use(digest) as agent:
             await agent.registry.emit(PREPARE, None)
-        except Exception as error:
-            ours = isinstance(error, StepError | TurnkeeperError)
-            cause = one_line(str(error) if ours else repr(error), 600)
-            raise TurnkeeperError(f'The agent "{name}" cannot start: {cause}') from error
+    except Exception as error:
+        ours = isinstance(error, StepError | TurnkeeperError)
+        cause = one_line(str(error) if ours else repr(error), 600)
+        raise TurnkeeperError(f'The agent "{name}" cannot start: {cause}') from error
 
 
 async def _starter_of(journal: Journal) -> Mapping[str, Any]:
@@ -120,11 +126,16 @@ async def _starter_of(journal: Journal) -> Mapping[str, Any]:
 
 
 async def _draft(
-    where: str, plugins: Mapping[str, Any], config: Config, host: str | None = None
+    where: str,
+    plugins: Mapping[str, Any],
+    config: Config,
+    proven: Collection[str] = (),
+    host: str | None = None,
 ) -> Draft:
     try:
         snapshot = build_snapshot(plugins, config.base)
-        await prove(snapshot)
+        if snapshot.digest not in proven:
+            await prove(snapshot)
     except UnfitSnapshot as error:
         if isinstance(error, MissingService) and error.service in _NEEDS:
             what, choices = _NEEDS[error.service]

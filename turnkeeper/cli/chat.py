@@ -1,25 +1,32 @@
 """`turnkeeper chat`: gets servers, an agent and workers ready, then hands over to a front end."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from turnkeeper.cli import agents
+from turnkeeper.cli.bindings import agent_for
 from turnkeeper.cli.conversation import CliConversation
 from turnkeeper.cli.deployment import start_or_join
 from turnkeeper.cli.logs import log_to_file
+from turnkeeper.cli.options import HERE
+from turnkeeper.cli.origins import held_by_others
 from turnkeeper.cli.output import tell
 from turnkeeper.cli.piped import chat_in_pipe
 from turnkeeper.cli.plugins import publish_at_start
 from turnkeeper.config.environment import load_settings
-from turnkeeper.config.file import check_plain_name, load_config
+from turnkeeper.config.file import Config, check_plain_name, load_config
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import DEFAULT_AGENT, Command, Source, Verb
 from turnkeeper.core.settings import suggest
 from turnkeeper.core.wire import Role
 from turnkeeper.embedded.endpoints import write_endpoints
+from turnkeeper.embedded.home import explained, read_record, write_private
 from turnkeeper.engine import Engine
 from turnkeeper.journal.agents import PublishedAgent, published_agents
 from turnkeeper.journal.database import Journal
@@ -27,6 +34,8 @@ from turnkeeper.journal.reads import read_status
 from turnkeeper.snapshots.publish import Draft
 from turnkeeper.workers.queues import describe_queues
 from turnkeeper.workers.worker import run_workers
+
+_PROVEN = "proven.json"
 
 STARTER = (
     "This is a small starter model, which is often wrong. "
@@ -38,6 +47,7 @@ STARTER = (
 class _Wish:
     """The agents that the file and the options ask for, checked before any server starts."""
 
+    config: Config
     configured: dict[str, Draft]
     agent: str
     with_model: Draft | None
@@ -51,11 +61,19 @@ async def chat(
     settings = load_settings()
     config = load_config(settings.config)
     log_to_file(settings.home, "chat.log")
-    configured = await agents.configured_agents(config)
-    name = agent or (next(iter(configured)) if len(configured) == 1 else DEFAULT_AGENT)
+    if not agent and source.binding in config.bindings:
+        name = config.bindings[source.binding].agent
+    else:
+        name = agent or (next(iter(config.agents)) if len(config.agents) == 1 else DEFAULT_AGENT)
+    # To try a snapshot takes a process of its own, so it is not done again at every start.
+    proven = set(read_record(settings.home / _PROVEN))
     wish = _Wish(
-        configured, name, await agents.agent_with_model(model, config, name) if model else None
+        config,
+        await agents.configured_agents(config, proven),
+        name,
+        await agents.agent_with_model(model, config, name, proven) if model else None,
     )
+    _remember_as_proven(settings.home, wish, proven)
 
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -64,7 +82,11 @@ async def chat(
         )
         engine = await enter(deployment.engine(config.limits, upgrade=True))
         own_database = deployment.ours and not settings.database_url
-        name = await _publish(engine.journal, wish, own_database=own_database)
+        await agent_for(engine.journal, config, source, name)
+        name, stands_in = await _publish(engine.journal, wish, own_database=own_database)
+        if stands_in and source == HERE.source:  # Its Session may be with the other file's agent.
+            source = Source(source.binding, name)
+            tell(f'This is the conversation "{name}".')
         serving = await _settle_session(engine, source, name, insist=bool(model or agent))
         await _see_to_workers(stack, engine, serving, host, alone=deployment.ours and own_database)
         if deployment.ours and deployment.embedded:
@@ -79,24 +101,52 @@ async def chat(
         return 0
 
 
-async def _publish(journal: Journal, wish: _Wish, *, own_database: bool) -> str:
-    """Publish the agents that this chat needs, and name the one for the Sessions that it opens."""
-    drafts, name = dict(wish.configured), wish.agent
-    taken = bool(drafts) or await agents.belongs_to_others(journal, own_database=own_database)
+def _remember_as_proven(home: Path, wish: _Wish, before: set[str]) -> None:
+    drafts = filter(None, [*wish.configured.values(), wish.with_model])
+    if (digests := {draft.snapshot.digest for draft in drafts}) - before:
+        with explained(home):
+            write_private(home / _PROVEN, json.dumps(dict.fromkeys(digests, True)))
+
+
+async def _publish(journal: Journal, wish: _Wish, *, own_database: bool) -> tuple[str, bool]:
+    """Publish the agents that this chat needs.
+
+    Returns the one for the Sessions that it opens, and whether that stands in for an agent whose
+    name another file holds.
+    """
+    drafts, name, file = dict(wish.configured), wish.agent, wish.config.file
+    published = {each.name: each for each in await published_agents(journal)}
+    held = await held_by_others(journal, file, own_database=own_database)
+    taken = (
+        bool(drafts)
+        or name in held
+        or await agents.belongs_to_others(journal, own_database=own_database)
+    )
+    stands_in = False
     if wish.with_model:
         digest = wish.with_model.snapshot.digest
-        current = {each.name: each.snapshot for each in await published_agents(journal)}
-        current |= {each: draft.snapshot.digest for each, draft in drafts.items()}
+        current = {each: agent.snapshot for each, agent in published.items()}
+        current |= {each: d.snapshot.digest for each, d in drafts.items() if each not in held}
         # One person's --model must not change an agent that other conversations use.
         if taken and current.get(name) != digest:
             name = f"chat-{digest[:8]}"
         check_plain_name("--agent", name)
         drafts.setdefault(name, wish.with_model)
+    elif name in held and name in drafts:
+        ours, theirs = drafts[name], published[name]
+        if stands_in := (ours.snapshot.digest, ours.host) != (theirs.configured, theirs.host):
+            # Named for the file, not its content, so that the Session outlasts an edit.
+            alias = f"chat-{sha256(bytes(file / name)).hexdigest()[:8]}"
+            tell(
+                f'The agent "{name}" was published from {held[name]}, and stays as it is. This '
+                f'file\'s runs as "{alias}". "turnkeeper publish" would take the name over.'
+            )
+            name, drafts[alias] = alias, ours
     elif not taken and name == DEFAULT_AGENT:
         tell(STARTER)
         drafts = await agents.starter_agents(journal)
-    await publish_at_start(journal, drafts)
-    return name
+    await publish_at_start(journal, {n: d for n, d in drafts.items() if n not in held}, file)
+    return name, stands_in
 
 
 async def _settle_session(

@@ -4,8 +4,8 @@ import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
 
 from turnkeeper.cli.output import tell
 from turnkeeper.core import notices
@@ -15,8 +15,11 @@ from turnkeeper.core.events import LoggedEvent
 from turnkeeper.core.inputs import Command, NewMessage, Source, Verb
 from turnkeeper.core.states import State
 from turnkeeper.core.views import CommandView, Status, Transcript
-from turnkeeper.engine import Engine
 from turnkeeper.journal.reads import read_messages, read_status
+
+if TYPE_CHECKING:
+    from turnkeeper.cli.relay import Relay
+    from turnkeeper.engine import Engine
 
 T = TypeVar("T")
 
@@ -30,30 +33,13 @@ def new_id() -> str:
 
 
 @dataclass
-class CliConversation:
-    """Every call is tried until it gets through. An input keeps its id, so it counts once."""
+class Follower:
+    """Reads a conversation. Every call is tried until it gets through."""
 
-    engine: Engine
+    engine: "Engine | Relay"
     source: Source
-    agent: str | None = None
-    on_outage: Callable[[str], None] = tell
-    offline: bool = False
-
-    async def say(self, text: str) -> str:
-        """Send a message, and return its id."""
-        message = NewMessage(new_id(), text, agent=self.agent)
-        await self.patiently(lambda: self.engine.submit(self.source, message))
-        return message.id
-
-    async def obey(self, typed: ChatCommand) -> CommandView | str:
-        """Run a chat command. One that only reads gives its text."""
-        if command := typed.to_command(new_id()):
-            return await self.patiently(lambda: self.engine.command(self.source, command))
-        return help_text() if typed.word == "help" else notices.status(await self.status())
-
-    async def stop_once(self) -> CommandView:
-        """Send a stop as the program exits: only once, so that an outage cannot hang the exit."""
-        return await self.engine.command(self.source, Command(Verb.STOP))
+    on_outage: Callable[[str], None] = field(default=tell, kw_only=True)
+    offline: bool = field(default=False, kw_only=True)
 
     async def status(self) -> Status:
         return await self.patiently(lambda: read_status(self.engine.journal, self.source))
@@ -88,3 +74,27 @@ class CliConversation:
             self.offline = True
             self.on_outage(f"{str(error).rstrip('.')}. Waiting for it to come back.")
         await asyncio.sleep(_PAUSE)
+
+
+@dataclass
+class CliConversation(Follower):
+    """Also writes to it. An input keeps its id through every try, so it counts once."""
+
+    engine: "Engine"
+    agent: str | None = None
+
+    async def say(self, text: str) -> str:
+        """Send a message, and return its id."""
+        message = NewMessage(new_id(), text, agent=self.agent)
+        await self.patiently(lambda: self.engine.submit(self.source, message))
+        return message.id
+
+    async def obey(self, typed: ChatCommand) -> CommandView | str:
+        """Run a chat command. One that only reads gives its text."""
+        if command := typed.to_command(new_id()):
+            return await self.patiently(lambda: self.engine.command(self.source, command))
+        return help_text() if typed.word == "help" else notices.status(await self.status())
+
+    async def stop_once(self) -> CommandView:
+        """Send a stop as the program exits: only once, so that an outage cannot hang the exit."""
+        return await self.engine.command(self.source, Command(Verb.STOP))

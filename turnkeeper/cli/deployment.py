@@ -5,6 +5,7 @@ import itertools
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnkeeper.config.environment import Settings
@@ -53,6 +54,13 @@ class Deployment:
     @property
     def temporal_ui(self) -> str | None:
         return self.settings.temporal_ui or (self.embedded.temporal_ui if self.embedded else None)
+
+    @property
+    def disks(self) -> dict[str, Path]:
+        """The folder of each server that the environment leaves to the home."""
+        settings = self.settings
+        named = {"Postgres": settings.database_url, "Temporal": settings.external_temporal}
+        return {server: settings.home / server.lower() for server in named if not named[server]}
 
     def unchecked_journal(self, limits: Limits) -> AbstractAsyncContextManager[Journal]:
         direct_url = self.settings.database_direct_url

@@ -11,18 +11,20 @@ from temporalio.service import RPCError
 from turnkeeper.channels.registry import open_channels
 from turnkeeper.cli.agents import configured_agents
 from turnkeeper.cli.deployment import Deployment
-from turnkeeper.cli.logs import log_nowhere
+from turnkeeper.cli.logs import forward_temporal_log, log_nowhere
 from turnkeeper.cli.output import show, show_json
 from turnkeeper.config.environment import load_settings
 from turnkeeper.config.file import Config, load_config
 from turnkeeper.core.errors import TurnkeeperError
 from turnkeeper.core.text import one_line
 from turnkeeper.core.wire import Role
+from turnkeeper.embedded.home import disk_is_full
 from turnkeeper.engine import connect_temporal
 from turnkeeper.engine.dispatch import Dispatch, missing_search_attributes
 from turnkeeper.journal import reads
 from turnkeeper.journal.agents import published_agents
 from turnkeeper.journal.database import Journal
+from turnkeeper.journal.probe import why_postgres_cannot_write
 from turnkeeper.journal.schema import migrations
 from turnkeeper.snapshots.publish import Draft, prove
 from turnkeeper.snapshots.store import fetch_snapshot
@@ -59,6 +61,7 @@ class _Notes:
 
 async def doctor(*, json: bool) -> int:
     log_nowhere()
+    forward_temporal_log()
     notes = _Notes()
     with notes.checking("variables"):
         await _examine(Deployment.find(load_settings()), notes)
@@ -76,6 +79,9 @@ async def _examine(deployment: Deployment, notes: _Notes) -> None:
         drafts = await configured_agents(config)
         notes.add("configuration", "ok", f"Agents: {', '.join(drafts) or 'none'}.")
     await _check_bindings(config, notes)
+    for server, folder in deployment.disks.items():
+        if disk_is_full(folder):
+            notes.add(server, "fault", f"The disk of {folder} is full. Free some space.")
 
     async with AsyncExitStack() as stack:
         journal = None
@@ -104,7 +110,11 @@ async def _check_bindings(config: Config, notes: _Notes) -> None:
 
 
 async def _check_journal(journal: Journal, notes: _Notes) -> None:
-    notes.add("Postgres", "ok", f"Schema version {max(migrations())}.")
+    if cause := await why_postgres_cannot_write(journal):
+        advice = "Mend that, or set TURNKEEPER_DATABASE_URL to a server that can write."
+        notes.add("Postgres", "fault", f"It cannot store messages: {cause}. {advice}")
+    else:
+        notes.add("Postgres", "ok", f"Schema version {max(migrations())}.")
     if not journal.direct_url:
         advice = "Set TURNKEEPER_DATABASE_DIRECT_URL, or streams lag and a stop takes a second."
         notes.add("Postgres", "warning", f"It is behind a pooler. {advice}")

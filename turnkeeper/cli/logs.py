@@ -10,14 +10,12 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from opentelemetry import trace
-from temporalio import activity
-from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from turnkeeper.cli.output import printable
 from turnkeeper.config.environment import Settings
 from turnkeeper.core.errors import TurnkeeperError
+from turnkeeper.core.failures import StepError
 from turnkeeper.embedded.home import explained
-from turnkeeper.plugin import StepError
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|KEY", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@:]*:[^/\s]+(?=@)|(?<=[?&]password=)[^&\s]+")
@@ -85,6 +83,8 @@ def _trail(error: BaseException | None) -> str:
 
 
 def _context() -> dict[str, str]:
+    from temporalio import activity
+
     fields: dict[str, str] = {}
     if activity.in_activity():
         info = activity.info()
@@ -95,18 +95,21 @@ def _context() -> dict[str, str]:
 
 
 def log_to_stderr(settings: Settings) -> None:
+    forward_temporal_log()
     _log_to(logging.StreamHandler(), as_json=settings.log_format == "json")
     # Libraries stay at warnings: below that they log addresses with tokens, and whole payloads.
     logging.getLogger("turnkeeper").setLevel(settings.log_level.upper())
 
 
 def log_to_file(home: Path, name: str) -> None:
+    forward_temporal_log()
     with explained(home):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         _log_to(RotatingFileHandler(home / name, maxBytes=2**22, backupCount=1, encoding="utf-8"))
 
 
 def log_nowhere() -> None:
+    """This alone spares the import of Temporal's SDK. See `forward_temporal_log`."""
     _log_to(logging.NullHandler())
 
 
@@ -117,7 +120,12 @@ def _log_to(handler: logging.Handler, *, as_json: bool = False) -> None:
     logging.getLogger("asyncpg.pool").setLevel(logging.CRITICAL)
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # a full disk must not turn each record into a traceback
-    # Temporal's native core would otherwise write to the screen.
+
+
+def forward_temporal_log() -> None:
+    """Call this before Temporal's SDK first connects, or its native core writes to the screen."""
+    from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+
     forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
     core = LoggingConfig(LoggingConfig.default.filter, forwarding)
     Runtime.set_default(

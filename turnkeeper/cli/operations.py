@@ -4,6 +4,7 @@ from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from turnkeeper.cli.bindings import warn_if_unknown
 from turnkeeper.cli.deployment import Deployment
 from turnkeeper.cli.output import show, show_json, show_table, tell
 from turnkeeper.config.environment import load_settings
@@ -28,9 +29,10 @@ def _journal() -> AbstractAsyncContextManager[Journal]:
 
 
 def _engine() -> AbstractAsyncContextManager["Engine"]:
-    from turnkeeper.cli.logs import log_nowhere
+    from turnkeeper.cli.logs import forward_temporal_log, log_nowhere
 
     log_nowhere()
+    forward_temporal_log()
     # Commands use no limits, so the configuration is not read. A mistake in it then cannot block a
     # stop.
     return Deployment.find(load_settings()).engine(Limits())
@@ -38,6 +40,7 @@ def _engine() -> AbstractAsyncContextManager["Engine"]:
 
 async def command(source: Source, command: Command, *, json: bool) -> None:
     async with _engine() as engine:
+        await warn_if_unknown(engine.journal, source)
         done = await engine.command(source, command)
     if json:
         return show_json(done)
@@ -68,6 +71,7 @@ async def renew(*, json: bool) -> None:
 
 async def status(source: Source, *, json: bool) -> None:
     async with _journal() as journal:
+        await warn_if_unknown(journal, source)
         status = await reads.read_status(journal, source)
     if json:
         return show_json(status)
@@ -76,6 +80,7 @@ async def status(source: Source, *, json: bool) -> None:
 
 async def history(source: Source, last: int | None, *, json: bool) -> None:
     async with _journal() as journal:
+        await warn_if_unknown(journal, source)
         whole = await reads.read_messages(journal, source, limit=last or 500, last=bool(last))
         while whole.next:
             page = await reads.read_messages(journal, source, after=whole.next, limit=500)

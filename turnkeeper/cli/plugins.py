@@ -8,6 +8,7 @@ from typing import Any
 
 from turnkeeper.cli.agents import configured_agents
 from turnkeeper.cli.deployment import Deployment
+from turnkeeper.cli.origins import take_over
 from turnkeeper.cli.output import show, show_json, show_table, tell
 from turnkeeper.cli.skeleton import skeleton
 from turnkeeper.config.environment import load_settings
@@ -43,6 +44,7 @@ async def publish(*, discard_updates: bool, json: bool) -> None:
         done = await publication.publish(
             journal, drafts, withdraw=gone, discard_updates=discard_updates
         )
+        await take_over(journal, drafts, config.file)
     _remark_on(done, drafts)
     if json:
         return show_json(done)
@@ -52,7 +54,7 @@ async def publish(*, discard_updates: bool, json: bool) -> None:
     return show_table(("AGENT", "SNAPSHOT", "RESULT"), rows)
 
 
-async def publish_at_start(journal: Journal, drafts: Mapping[str, Draft]) -> None:
+async def publish_at_start(journal: Journal, drafts: Mapping[str, Draft], file: Path) -> None:
     """Publish as `up` or `chat` starts.
 
     A conflict with plugins that an agent installed itself is reported and is not fatal, since the
@@ -62,6 +64,8 @@ async def publish_at_start(journal: Journal, drafts: Mapping[str, Draft]) -> Non
         _remark_on(await publication.publish_changed(journal, drafts), drafts)
     except UpdatesInTheWay as error:
         tell(str(error))
+    else:
+        await take_over(journal, drafts, file)
 
 
 def _result(changed: bool) -> str:

@@ -1,6 +1,7 @@
 """A command's life as a process: its event loop and its signals."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Coroutine
@@ -19,6 +20,9 @@ def run(
 
     The cancellation carries the signal as its argument.
     """
+    if not service:  # A service would keep the garbage of its imports all day.
+        gc.freeze()
+    gc.enable()
     return uvloop.run(_until_signalled(command, service, drain))
 
 

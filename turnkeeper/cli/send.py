@@ -3,12 +3,15 @@
 import asyncio
 import sys
 from contextlib import aclosing
+from dataclasses import replace
 
-from turnkeeper.cli.conversation import ENDINGS, CliConversation
+from turnkeeper.cli.bindings import agent_for
+from turnkeeper.cli.conversation import ENDINGS, Follower
 from turnkeeper.cli.deployment import Deployment
 from turnkeeper.cli.logs import log_nowhere
 from turnkeeper.cli.output import show, show_json, tell
 from turnkeeper.cli.piped import STOPPED, Commentary
+from turnkeeper.cli.relay import relay_or_engine
 from turnkeeper.config.environment import load_settings
 from turnkeeper.config.file import load_config
 from turnkeeper.core.errors import BadInput
@@ -33,14 +36,16 @@ def read_text(words: tuple[str, ...]) -> str:
 
 async def send(source: Source, new: NewMessage, *, wait: bool, json: bool) -> int:
     settings = load_settings()
-    limits = load_config(settings.config).limits
+    config = load_config(settings.config)
     log_nowhere()
-    async with Deployment.find(settings).engine(limits) as engine:
-        conversation = CliConversation(engine, source)
+    async with relay_or_engine(Deployment.find(settings), config.limits) as engine:
+        new = replace(new, agent=await agent_for(engine.journal, config, source, new.agent))
+        conversation = Follower(engine, source)
         after = (await conversation.recent(1)).last_event_id
         # Retry through an outage. The message may be stored already, and if we gave up, the person
         # would send it again under a new id.
-        message = (await conversation.patiently(lambda: engine.submit(source, new))).message
+        await conversation.patiently(lambda: engine.submit(source, new))
+        message = await conversation.patiently(lambda: read_message(engine.journal, source, new.id))
         if wait and message.state not in ENDINGS:
             message = await _outcome(conversation, new.id, after)
     accepted = message.state is State.ANSWERED or (not wait and message.state in OPEN)
@@ -54,7 +59,7 @@ async def send(source: Source, new: NewMessage, *, wait: bool, json: bool) -> in
     return 0 if accepted else 1
 
 
-async def _outcome(conversation: CliConversation, id: str, after: int) -> MessageView:
+async def _outcome(conversation: Follower, id: str, after: int) -> MessageView:
     commentary = Commentary()
     reminder = asyncio.get_running_loop().call_later(5, tell, _QUEUED)
     async with aclosing(conversation.events(after)) as events:

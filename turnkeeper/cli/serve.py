@@ -15,6 +15,7 @@ from turnkeeper.cli.deployment import Deployment, start_servers
 from turnkeeper.cli.logs import log_to_stderr
 from turnkeeper.cli.output import show, tell
 from turnkeeper.cli.plugins import publish_at_start
+from turnkeeper.cli.relay import relaying
 from turnkeeper.cli.tracing import exporting_traces
 from turnkeeper.config.environment import Settings, load_settings
 from turnkeeper.config.file import Config, check_plain_name, load_config
@@ -55,7 +56,10 @@ class _Service:
         if self.monitor:
             from turnkeeper.workers.monitor import serve_monitor
 
-            url = await enter(serve_monitor(engine, self.monitor, self.serving, fleet=fleet))
+            disks = deployment.disks
+            url = await enter(
+                serve_monitor(engine, self.monitor, self.serving, fleet=fleet, disks=disks)
+            )
             self.tell(f"Probes and metrics are at {url}.")
         return engine
 
@@ -89,6 +93,7 @@ class _Service:
                 inbound=await enter(serve_bindings(engine, self.config.bindings, channels)),
                 cors_origins=self.settings.cors_origins,
                 temporal_ui=deployment.temporal_ui,
+                disks=deployment.disks,
             )
         )
 
@@ -136,7 +141,7 @@ async def up(
         if not drafts and not await agents.belongs_to_others(engine.journal, own_database=own):
             service.tell(STARTER)
             drafts = await agents.starter_agents(engine.journal)
-        await publish_at_start(engine.journal, drafts)
+        await publish_at_start(engine.journal, drafts, service.config.file)
         if workers:
             hosts = {None, host}
             # Drain only briefly: no other worker is there to take over, and the person who pressed
@@ -150,6 +155,7 @@ async def up(
                         f'The agent "{agent.name}" needs a worker with --host {agent.host}.'
                     )
         url = await service.gateway(deployment, engine, sock, channels)
+        await enter(relaying(engine))
         write_endpoints(settings.home, replace(embedded, gateway=url))
         _announce(deployment, url, sign_in_link(url, _token(settings)))
         await service.until_stopped()

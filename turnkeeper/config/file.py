@@ -41,6 +41,11 @@ class Config:
     limits: Limits = field(default_factory=Limits)
     bindings: dict[str, BindingSettings] = field(default_factory=dict)
 
+    @property
+    def file(self) -> Path:
+        """Where the file is or would be, however its folder was reached."""
+        return self.base.resolve() / Path(self.origin).name
+
 
 def load_config(chosen: Path | None) -> Config:
     """Read the `chosen` file, or else the default one, which need not exist."""

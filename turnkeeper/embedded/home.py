@@ -52,6 +52,15 @@ def explained(home: Path) -> Iterator[None]:
         ) from error
 
 
+def disk_is_full(folder: Path) -> bool:
+    """Whether less than a megabyte is left there, or no room for another file."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return False
+    return disk.f_bavail * disk.f_frsize < 1e6 or disk.f_favail == 0 < disk.f_files
+
+
 def write_private(path: Path, text: str) -> None:
     """Replace a file atomically and durably, with mode 0600."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

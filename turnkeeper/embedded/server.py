@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from turnkeeper.embedded.home import explained, read_record, write_private
+from turnkeeper.embedded.home import disk_is_full, explained, read_record, write_private
 from turnkeeper.embedded.identity import identify, is_running
 from turnkeeper.embedded.ports import choose_port
 from turnkeeper.programs import ProgramError, Subprocess
@@ -101,16 +101,12 @@ class Server(ABC):
         if "address already in use" in output or "can't set frontend port" in output:
             ports = " or ".join(map(str, self.ports.values()))
             return PortTaken(f"{self.title} cannot start: another program has port {ports}.")
-        if "no space left" in output or "disk is full" in output or self._disk_is_full():
+        # On a full disk the log may be empty.
+        if "no space left" in output or "disk is full" in output or disk_is_full(self.folder):
             return ProgramError(
                 f"{self.title} cannot start: the disk of {self.folder} is full. Free some space."
             )
         return ProgramError(f"{self.title} cannot start: {process.complaint()}. See {log}.")
-
-    def _disk_is_full(self) -> bool:
-        # A server on a full disk cannot log why it ended, so look at the disk ourselves.
-        disk = os.statvfs(self.folder)
-        return disk.f_bavail * disk.f_frsize < 1e6
 
     def _choose_ports(self, last: Mapping[str, Any], free_ports: bool) -> None:
         # Keeping the last run's ports lets workers that outlived it reconnect.

@@ -41,7 +41,9 @@ DYNAMIC_CONFIG = {
 
 class Temporal(Server):
     title = "Temporal"
-    stop_signal = signal.SIGTERM
+    # All that it has acknowledged is on disk. Asked politely, it would only wait a second for the
+    # long polls of its own workers, and leave the same files.
+    stop_signal = signal.SIGKILL
     usual_ports = MappingProxyType({"port": 7233, "ui_port": 8233})
 
     program: Path

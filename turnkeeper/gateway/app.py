@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import Depends, FastAPI
 from starlette.middleware.cors import CORSMiddleware
@@ -26,6 +27,7 @@ from turnkeeper.gateway.grants import Keys
 from turnkeeper.gateway.guard import Guard
 from turnkeeper.gateway.inbound import Inbound
 from turnkeeper.gateway.openapi import describe
+from turnkeeper.gateway.parameters import refuse_unknown_parameters
 from turnkeeper.gateway.problems import HANDLERS
 
 
@@ -36,6 +38,7 @@ def create_app(
     inbound: Mapping[str, Inbound],
     cors_origins: Sequence[str],
     temporal_ui: str | None,
+    disks: Mapping[str, Path] | None = None,
 ) -> ASGIApp:
     app = FastAPI(
         title="Turnkeeper",
@@ -48,7 +51,7 @@ def create_app(
         # `guard.py` removes Content-Type, so FastAPI must not insist on it. Its check is there to
         # stop forms forged by other sites, and those cannot carry a bearer token.
         strict_content_type=False,
-        dependencies=[Depends(authorize)],
+        dependencies=[Depends(authorize), Depends(refuse_unknown_parameters)],
         exception_handlers=HANDLERS,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -57,6 +60,7 @@ def create_app(
     app.state.closing = closing
     app.state.inbound = inbound
     app.state.temporal_ui = temporal_ui
+    app.state.disks = disks or {}
     api = messages, commands, events, status, usage, tokens, erasure, ag_ui
     for module in *api, console, webhooks:
         app.include_router(module.router)

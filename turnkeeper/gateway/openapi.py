@@ -58,8 +58,7 @@ def _amend(document: dict[str, Any]) -> dict[str, Any]:
             continue
         for operation in operations.values():
             codes = ["unauthorized", "token_expired", "forbidden", "internal_error", "unavailable"]
-            if "parameters" in operation:
-                codes += ["invalid_input"]
+            codes += ["invalid_input"]  # any route may be given a parameter that it lacks
             if "requestBody" in operation:
                 codes += ["malformed_json", "too_large"]
             responses = operation["responses"] | refusals(*codes)

@@ -4,9 +4,13 @@ from typing import Annotated, Any
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Depends, Path, Query, Request
+from fastapi.dependencies.models import Dependant
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from turnkeeper.core.errors import BadInput
 from turnkeeper.core.inputs import API_BINDING, MAX_NAME_LENGTH, PLAIN_NAME, Source
+from turnkeeper.core.settings import suggest
+from turnkeeper.core.text import one_line
 from turnkeeper.engine import Engine
 from turnkeeper.gateway.cutoff import Cutoff
 
@@ -56,6 +60,22 @@ async def _source(
 
 
 Conversation = Annotated[Source, Depends(_source)]
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A filter that was ignored would list, stop or delete more than its sender meant."""
+    if not request.query_params or not request.scope["path"].startswith("/v1/"):
+        return
+    known = _parameters_of(request.scope["route"].dependant)
+    for name in request.query_params:
+        if name not in known:
+            hint = suggest(name, known) if known else "It takes none."
+            raise BadInput(f'This route has no parameter "{one_line(name, 60)}". {hint}')
+
+
+def _parameters_of(handler: Dependant) -> list[str]:
+    inherited = [name for each in handler.dependencies for name in _parameters_of(each)]
+    return [*inherited, *(field.alias for field in handler.query_params)]
 
 
 def engine_of(request: Request) -> Engine:

@@ -5,6 +5,7 @@ import errno
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -63,11 +64,12 @@ async def serve_gateway(
     inbound: Mapping[str, Inbound] | None = None,
     cors_origins: Sequence[str] = (),
     temporal_ui: str | None = None,
+    disks: Mapping[str, Path] | None = None,
 ) -> AsyncIterator[str]:
     """Serve on `sock`, or else on `host` and `port`, and yield the URL. Leaving closes it."""
     with sock or bind(host, port) as listener:
         closing = Cutoff()
-        app = create_app(engine, token, closing, inbound or {}, cors_origins, temporal_ui)
+        app = create_app(engine, token, closing, inbound or {}, cors_origins, temporal_ui, disks)
         async with serve_app(app, listener, closing) as url:
             yield url
 

@@ -2,19 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
 from temporalio.service import RPCError
 
 from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.inputs import PLAIN_NAME
 from turnkeeper.core.views import Conversations, Health, PendingMessages, Status
+from turnkeeper.embedded.home import disk_is_full
 from turnkeeper.gateway.openapi import refusals
 from turnkeeper.gateway.parameters import CONVERSATION, MAX_NUMBER, Conversation, engine_of
 from turnkeeper.journal import reads
+from turnkeeper.journal.probe import why_postgres_cannot_write
 
 router = APIRouter(tags=["status"])
 
@@ -78,24 +82,29 @@ async def livez() -> Probe:
 
 @router.get("/readyz", responses=refusals("unavailable"))
 async def readyz(request: Request) -> Probe:
-    """Postgres and Temporal answer, so a message would be accepted."""
-    engine = engine_of(request)
-    client = engine.dispatch.client
-    namespace = DescribeNamespaceRequest(namespace=client.namespace)
+    """Postgres and Temporal answer and can write, so a message would be accepted."""
+    engine, disks = engine_of(request), request.app.state.disks
     probes = {
-        "Postgres": engine.journal.value("SELECT 1"),
-        "Temporal": client.workflow_service.describe_namespace(namespace),
+        "Postgres": why_postgres_cannot_write(engine.journal),
+        "Temporal": _ask_temporal(engine.dispatch.client),
     }
-    answers = await asyncio.gather(*map(_answers, probes.values()))
-    # This route needs no token, so it names no address and no cause.
-    if down := [name for name, answered in zip(probes, answers, strict=True) if not answered]:
-        raise ServerUnavailable(f"{' and '.join(down)} cannot be reached.")
+    found = await asyncio.gather(*(_fault(probes[name], disks.get(name)) for name in probes))
+    # This route needs no token, so it names no address and quotes no server.
+    if faults := [f"{name} {fault}." for name, fault in zip(probes, found, strict=True) if fault]:
+        raise ServerUnavailable(" ".join(faults))
     return Probe()
 
 
-async def _answers(probe: Awaitable[object]) -> bool:
+async def _ask_temporal(client: Client) -> None:
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    await client.workflow_service.describe_namespace(request)
+
+
+async def _fault(probe: Awaitable[str | None], folder: Path | None) -> str | None:
+    """`folder` is an embedded server's. Its full disk is the cause even if the server is down."""
     try:
-        await asyncio.wait_for(probe, _PROBE_TIMEOUT)
+        cause = await asyncio.wait_for(probe, _PROBE_TIMEOUT)
+        fault = cause and f"cannot store: {cause}"
     except (ServerUnavailable, RPCError, TimeoutError):
-        return False
-    return True
+        fault = "cannot be reached"
+    return "cannot store: its disk is full" if folder and disk_is_full(folder) else fault

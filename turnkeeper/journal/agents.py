@@ -1,8 +1,11 @@
 """Which snapshot each agent stands at, and how it came there."""
 
+import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 
 from turnkeeper.core.events import PromotionEvent
 from turnkeeper.core.message import Message
@@ -54,6 +57,20 @@ async def histories(journal: Journal) -> dict[str, list[HistoryEntry]]:
     for agent, snapshot, base, host, cause, at in await journal.fetch(query):
         found.setdefault(agent, []).append(HistoryEntry(snapshot, base, host, Cause(cause), at))
     return found
+
+
+async def origins(journal: Journal) -> dict[str, Path | None]:
+    """The file that each agent was published from, if that was recorded."""
+    rows = await journal.fetch("SELECT name, origin FROM agents")
+    return {name: Path(os.fsdecode(origin)) if origin else None for name, origin in rows}
+
+
+async def set_origin(journal: Journal, names: Collection[str], file: Path) -> None:
+    await journal.fetch(
+        "UPDATE agents SET origin = $2 WHERE name = ANY($1) AND origin IS DISTINCT FROM $2",
+        list(names),
+        os.fsencode(file),
+    )
 
 
 async def lock_agents(db: Connection) -> dict[str, PublishedAgent]:

@@ -19,7 +19,8 @@ async def spend(conversation: Conversation, sender: str | None) -> None:
     window = timedelta(seconds=limits.sender_window)
     # The clock is read under the sender's lock: `conversation.now` may precede another's spending.
     spent = await conversation.db.fetchval(
-        """INSERT INTO senders VALUES ($1, $2, clock_timestamp() + $3::interval)
+        """INSERT INTO senders (binding, sender, rested_at)
+           VALUES ($1, $2, clock_timestamp() + $3::interval)
            ON CONFLICT (binding, sender)
            DO UPDATE SET rested_at = greatest(senders.rested_at, clock_timestamp()) + $3
            RETURNING rested_at - clock_timestamp()""",

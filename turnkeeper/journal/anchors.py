@@ -25,7 +25,8 @@ class StoredAnchor:
     age: float
 
 
-_ANCHORS = "SELECT *, extract(epoch FROM now() - created_at)::float AS age FROM anchors WHERE "
+_ANCHORS = """SELECT id, thread, snapshot, extract(epoch FROM now() - created_at)::float AS age
+              FROM anchors WHERE """
 
 
 def _stored_anchor(row: Row | None) -> StoredAnchor | None:

@@ -47,7 +47,8 @@ async def erase(journal: Journal, source: Source, sender: str | None) -> tuple[i
 
 async def _delete_messages(conversation: Conversation, sender: str | None) -> Deletion:
     db = conversation.db
-    doomed = "SELECT * FROM messages WHERE conversation = $1 AND ($2::text IS NULL OR sender = $2)"
+    doomed = """SELECT key, conversation, id, session FROM messages
+                WHERE conversation = $1 AND ($2::text IS NULL OR sender = $2)"""
 
     async def run(statement: str) -> list[str]:
         rows = await db.fetch(
@@ -61,7 +62,8 @@ async def _delete_messages(conversation: Conversation, sender: str | None) -> De
            WHERE state = 'interrupt_owed' AND message IN (SELECT key FROM doomed)"""
     )
     await run(
-        """INSERT INTO tombstones SELECT conversation, sha256(convert_to(id, 'UTF8')) FROM doomed"""
+        """INSERT INTO tombstones (conversation, id_digest)
+           SELECT conversation, sha256(convert_to(id, 'UTF8')) FROM doomed"""
     )
     await run("DELETE FROM events WHERE conversation = $1 AND message IN (SELECT id FROM doomed)")
     await run(

@@ -19,7 +19,8 @@ async def lease(journal: Journal, name: str) -> AsyncIterator[None]:
     async def take() -> bool:
         return bool(
             await journal.value(
-                """INSERT INTO leases VALUES ($1, $2, now() + interval '5 seconds')
+                """INSERT INTO leases (name, holder, until)
+                   VALUES ($1, $2, now() + interval '5 seconds')
                    ON CONFLICT (name) DO UPDATE SET holder = $2, until = excluded.until
                    WHERE leases.holder = $2 OR leases.until < now() RETURNING true""",
                 name,

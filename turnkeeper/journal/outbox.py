@@ -63,6 +63,16 @@ async def set_address(journal: Journal, source: Source, address: Mapping[str, st
     )
 
 
+async def has_address(journal: Journal, source: Source) -> bool:
+    query = "SELECT address IS NOT NULL FROM conversations WHERE binding = $1 AND name = $2"
+    return bool(await journal.value(query, source.binding, source.name))
+
+
+async def bindings_heard_from(journal: Journal) -> list[str]:
+    query = "SELECT DISTINCT binding FROM conversations WHERE address IS NOT NULL"
+    return [binding for (binding,) in await journal.fetch(query)]
+
+
 async def owe(
     journal: Journal, source: Source, key: str, reply: OwedReply, message: str | None = None
 ) -> None:
@@ -113,8 +123,12 @@ class Outbox:
         return None
 
     async def parts(self, reply: int) -> list[Part]:
-        query = "SELECT *, now() FROM parts WHERE reply = $1 ORDER BY ordinal"
-        rows = await self.journal.fetch(query, reply)
+        rows = await self.journal.fetch(
+            """SELECT reply, ordinal, key, text, receipt, remote_id, first_tried_at, last_tried_at,
+                      repeats, now()
+               FROM parts WHERE reply = $1 ORDER BY ordinal""",
+            reply,
+        )
         return [Part(**{**row, "receipt": Receipt(row["receipt"])}) for row in rows]
 
     async def cut(self, reply: Owed, texts: list[str]) -> None:
@@ -189,7 +203,8 @@ class Outbox:
     async def progress(self) -> list[Progress]:
         """What there is to show. A message whose outcome is owed is left until that is out."""
         rows = await self.journal.fetch(
-            """WITH shown AS (SELECT * FROM replies WHERE conversation = $1 AND state = 'showing')
+            """WITH shown AS (
+                   SELECT id, message FROM replies WHERE conversation = $1 AND state = 'showing')
                SELECT m.key, m.id, m.state, place, partial, shown.id, parts.key, remote_id
                FROM messages m LEFT JOIN shown ON shown.message = m.key
                  LEFT JOIN parts ON parts.reply = shown.id

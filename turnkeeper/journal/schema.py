@@ -49,7 +49,7 @@ async def _migrate(journal: Journal) -> list[int]:
             await _hold_the_fleet_back(db)
         for version, sql in due.items():
             await db.execute(sql, timeout=_PATIENCE)
-            await db.execute("INSERT INTO turnkeeper_migrations VALUES ($1)", version)
+            await db.execute("INSERT INTO turnkeeper_migrations (version) VALUES ($1)", version)
     return list(due)
 
 

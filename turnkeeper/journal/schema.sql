@@ -26,7 +26,8 @@ CREATE TABLE agents (
     snapshot   text NOT NULL REFERENCES snapshots,  -- what a new Turn binds
     host       text,                                -- if set, only that host's workers run it
     base       text NOT NULL REFERENCES snapshots,  -- `snapshot`, less what it installed itself
-    configured text  -- what the configuration last described; a rollback leaves it be
+    configured text, -- what the configuration last described; a rollback leaves it be
+    origin     bytea -- the path of the file that it was published from; null if never recorded
 );
 
 -- The recent history of each agent, withdrawn ones included: its row of `agents` at each change.

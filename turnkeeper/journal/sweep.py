@@ -7,6 +7,7 @@ from datetime import timedelta
 from turnkeeper.core.inputs import Source
 from turnkeeper.journal.database import Journal, Row
 
+_COLUMNS = "binding, name, last_input"
 _BATCH = 500
 _RECENT = 15  # seconds
 
@@ -31,16 +32,22 @@ async def mark_signalled(journal: Journal, source: Source, number: int) -> None:
     )
 
 
+async def signalled(journal: Journal, source: Source) -> int:
+    """The last input that Temporal has acknowledged."""
+    query = "SELECT signalled FROM conversations WHERE binding = $1 AND name = $2"
+    return await journal.value(query, source.binding, source.name) or 0
+
+
 async def unsignalled(journal: Journal) -> list[Position]:
     """Input that was stored by someone who has not, or not yet, told Temporal."""
-    query = "SELECT * FROM conversations WHERE signalled < last_input LIMIT $1"
+    query = f"SELECT {_COLUMNS} FROM conversations WHERE signalled < last_input LIMIT $1"
     return _positions(await journal.fetch(query, _BATCH))
 
 
 async def overdue(journal: Journal) -> list[Position]:
     """Conversations with a message that has been queued for too long."""
     rows = await journal.fetch(
-        """SELECT * FROM conversations WHERE id IN (
+        f"""SELECT {_COLUMNS} FROM conversations WHERE id IN (
                SELECT conversation FROM messages
                WHERE state = 'queued' AND created_at < now() - $1::interval
            ) LIMIT $2""",
@@ -58,12 +65,12 @@ async def with_open_work(journal: Journal, uptime: float = math.inf) -> list[Pos
     `uptime` is never recent, since the worker may have been restarted for a Temporal that is empty.
     """
     rows = await journal.fetch(
-        """UPDATE conversations SET swept_at = now() WHERE id IN (
+        f"""UPDATE conversations SET swept_at = now() WHERE id IN (
                SELECT id FROM conversations WHERE last_input_at < now() - $2::interval
                  AND id IN (SELECT conversation FROM messages
                             WHERE state IN ('queued', 'running', 'waiting'))
                ORDER BY swept_at LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
-           ) RETURNING *""",
+           ) RETURNING {_COLUMNS}""",
         _BATCH,
         timedelta(seconds=min(journal.limits.sweep_interval, _RECENT, uptime)),
     )
@@ -73,7 +80,8 @@ async def with_open_work(journal: Journal, uptime: float = math.inf) -> list[Pos
 async def quiet(journal: Journal) -> list[Position]:
     """Those whose run may complete: no input for the quiet period, and nothing open."""
     rows = await journal.fetch(
-        """SELECT * FROM conversations c WHERE NOT resting AND last_input_at < now() - $1::interval
+        f"""SELECT {_COLUMNS} FROM conversations c
+           WHERE NOT resting AND last_input_at < now() - $1::interval
              AND NOT EXISTS (SELECT FROM messages WHERE conversation = c.id
                              AND state IN ('queued', 'running', 'waiting'))
            LIMIT $2""",
@@ -85,7 +93,7 @@ async def quiet(journal: Journal) -> list[Position]:
 
 async def awake(journal: Journal) -> list[Position]:
     """All that may have a run."""
-    query = "SELECT binding, name, last_input FROM conversations WHERE NOT resting"
+    query = f"SELECT {_COLUMNS} FROM conversations WHERE NOT resting"
     return _positions(await journal.fetch(query))
 
 
