@@ -67,10 +67,10 @@ class Holdings:
         """Attempt `work`, which gives a `Hold` while it finds an earlier claim in its way."""
         attempt, last, looks = Attempt(), None, 0
         while isinstance(outcome := await self._detached(work, attempt), Hold):
+            if outcome == last:  # before the look, so that a takeover follows a fresh one
+                await asyncio.sleep(liveness.LOOK_AGAIN)
             vouched = await self._wait_while_vouched_for(outcome)
             last, looks = outcome, 0 if vouched or outcome != last else looks + 1
-            if not vouched:
-                await asyncio.sleep(liveness.LOOK_AGAIN)
             attempt = Attempt(abandoned=outcome if looks >= liveness.GRACE_LOOKS else None)
         return outcome
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from turnkeeper.core.activities import LOCAL_RETRIES
@@ -50,7 +50,12 @@ class _Revocable(ActivityInboundInterceptor):
             self._around._running.discard(scope)
         # A longer pause ends the workflow task. A shorter one would be retried on this worker.
         pause = LOCAL_RETRIES + timedelta(milliseconds=1) if activity.info().is_local else None
-        raise ApplicationError("cut_off", type="cut_off", next_retry_delay=pause)
+        raise ApplicationError(
+            "cut_off",
+            type="cut_off",
+            next_retry_delay=pause,
+            category=ApplicationErrorCategory.BENIGN,
+        )
 
 
 class KeepExceptionsOutOfHistory(ActivityInboundInterceptor):

@@ -1,8 +1,9 @@
 """What every activity has to hand."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
@@ -17,6 +18,8 @@ from turnkeeper.journal.hints import Hints
 from turnkeeper.journal.stream import StreamWriter
 from turnkeeper.plugin import TRAJECTORY, TrajectoryReader
 from turnkeeper.snapshots.library import Library
+
+log = logging.getLogger(__name__)
 
 A = TypeVar("A")
 S = TypeVar("S")
@@ -69,7 +72,21 @@ async def guarded(body: Coroutine[Any, Any, T], *guards: Coroutine[Any, Any, NoR
 
 async def retry_while_postgres_is_down(write: Callable[[], Awaitable[T]]) -> T:
     """Repeat a fenced write through an outage. What it records exists nowhere else."""
+    failures = 0
     while True:
-        with suppress(ServerUnavailable):
+        try:
             return await write()
+        except ServerUnavailable as error:
+            if failures % 120 == 0:
+                log.warning("Work waits for the journal. %s", error)
+            failures += 1
         await asyncio.sleep(0.5)
+
+
+async def through_one_cancel(work: Coroutine[Any, Any, T]) -> T:
+    """A shutdown cancels twice, with a pause between. That is time to record finished work."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        return await task

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from turnkeeper.activities.runtime import (
     guarded,
     implements,
     retry_while_postgres_is_down,
+    through_one_cancel,
 )
 from turnkeeper.core.activities import TOOL
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
@@ -28,7 +30,7 @@ from turnkeeper.journal.calls import CallClaim
 from turnkeeper.journal.claims import Fenced
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.hints import STOPS
-from turnkeeper.plugin import Attachment, Call, Child, Entry, Result, ToolError
+from turnkeeper.plugin import Attachment, Call, Child, Entry, Result, Tool, ToolError
 from turnkeeper.snapshots import candidates
 from turnkeeper.snapshots.execute import find_tool, run_tool
 
@@ -39,6 +41,19 @@ log = logging.getLogger(__name__)
 class LiveCall(Call):
     _journal: Journal = field(repr=False)
     _claim: CallClaim = field(repr=False)
+    _has_started: bool = False
+    _has_ended: bool = False
+    """Whether its outcome is the tool's own, and not a guess of ours."""
+
+    def _watching(self, tool: Tool) -> Tool:
+        async def run(call: Call, arguments: dict[str, Any]) -> object:
+            self._has_started = True
+            try:
+                return await tool.run(call, arguments)
+            finally:
+                self._has_ended = not isinstance(sys.exception(), asyncio.CancelledError | Fenced)
+
+        return replace(tool, run=run)
 
     async def transcript(
         self, *, load: Callable[[Attachment], bool] = lambda _: True
@@ -89,14 +104,15 @@ class ToolActivities:
                     return claim.hold
                 except asyncio.CancelledError:  # only a shutdown does this
                     with suppress(ServerUnavailable):
-                        await calls.hand_back(journal, claim)
+                        await calls.hand_back(journal, claim, started=call._has_started)
                     raise
-                return await self._record(claim, call, outcome, time.monotonic() - began)
+                took = time.monotonic() - began
+                return await through_one_cancel(self._record(claim, call, outcome, took))
 
     async def _record(
-        self, claim: CallClaim, call: Call, outcome: Result | Child, seconds: float
+        self, claim: CallClaim, call: LiveCall, outcome: Result | Child, seconds: float
     ) -> Effect:
-        record = partial(calls.record_call, self._journal, claim)
+        record = partial(calls.record_call, self._journal, claim, is_the_tools_own=call._has_ended)
         try:
             return await retry_while_postgres_is_down(
                 partial(record, outcome, call.revealed, seconds)
@@ -106,7 +122,7 @@ class ToolActivities:
             failure = Result(f"The call ran, but its result {unrecordable(error)}", ok=False)
         return await retry_while_postgres_is_down(partial(record, failure, (), seconds))
 
-    def _call(self, claim: CallClaim) -> Call:
+    def _call(self, claim: CallClaim) -> LiveCall:
         work = claim.effect.work
         return LiveCall(
             id=claim.effect.call,
@@ -121,7 +137,7 @@ class ToolActivities:
             _claim=claim,
         )
 
-    async def _run(self, claim: CallClaim, call: Call) -> Result | Child:
+    async def _run(self, claim: CallClaim, call: LiveCall) -> Result | Child:
         limits = self._journal.limits
         may_start = partial(
             may_run, starts=claim.fence - 1, handed_back=claim.handed_back, limits=limits
@@ -143,7 +159,7 @@ class ToolActivities:
                 if not await retry_while_postgres_is_down(holds):
                     raise Fenced
                 return await run_tool(
-                    call.tools,
+                    [call._watching(each) if each is tool else each for each in call.tools],
                     claim.revealed,
                     call,
                     approved=claim.approved,

@@ -5,6 +5,7 @@ Temporal worker cannot be paused, so they are shut down, and new ones are made a
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -12,6 +13,9 @@ from temporalio.worker import Worker
 
 from turnkeeper.activities.interceptors import AroundActivities
 from turnkeeper.core.errors import ServerUnavailable
+from turnkeeper.core.text import one_line
+
+log = logging.getLogger(__name__)
 
 
 class Polling:
@@ -62,7 +66,12 @@ class Polling:
             self._changed.clear()
             if self._reachable:
                 self._around = AroundActivities()
-                await self._run_until_a_change(self._make_workers(self._around))
+                try:
+                    await self._run_until_a_change(self._make_workers(self._around))
+                except Exception as error:
+                    # Temporal often shares that Postgres, and comes back later than it does.
+                    log.warning("This worker cannot poll Temporal yet: %s", one_line(str(error)))
+                    await asyncio.sleep(1)
             else:
                 await self._changed.wait()
 

@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from turnkeeper.core import liveness
-from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.liveness import Hold
 from turnkeeper.journal.worker_leases import WorkerLease
 from turnkeeper.snapshots.package import plugin_running_in
+from turnkeeper.workers.reach import Reach
 
 log = logging.getLogger(__name__)
 
@@ -23,20 +23,13 @@ _RESTING_BEATS = 3
 
 
 class Pulse:
-    """`on_reach` is called on the worker's loop when Postgres is lost, and when it is back."""
-
     def __init__(
-        self,
-        lease: WorkerLease,
-        holds: Callable[[], Collection[Hold]],
-        on_reach: Callable[[bool], None],
+        self, lease: WorkerLease, holds: Callable[[], Collection[Hold]], reach: Reach
     ) -> None:
-        self._lease, self._holds, self._on_reach = lease, holds, on_reach
+        self._lease, self._holds, self._reach = lease, holds, reach
         self._watched, self._watched_thread = asyncio.get_running_loop(), threading.get_ident()
         self._blocked_for = 0
         """Seconds, counted in this thread's own sleeps, which leaves out a pause of the process."""
-        self._failing_since: float | None = None
-        self._cut_off = False
 
     @contextmanager
     def beating(self) -> Iterator[None]:
@@ -70,34 +63,27 @@ class Pulse:
             await asyncio.sleep(1)
 
     async def _keep_renewing(self) -> NoReturn:
-        rested = 0
+        route, rested = self._reach.lease, 0
         while True:
-            holds = () if self._blocked_for > liveness.BLOCKED_IS_DEAD else self._holds()
+            is_useless = self._blocked_for > liveness.BLOCKED_IS_DEAD or self._reach.pool.is_lost
+            holds = () if is_useless else self._holds()
             rested = 0 if holds else rested + 1
-            if holds or self._failing_since or rested % _RESTING_BEATS == 1:
+            if holds or route.is_failing or rested % _RESTING_BEATS == 1:
                 await self._renew(holds)
             # A failure is retried soon, so as to renew within the grace once Postgres is back.
-            await asyncio.sleep(liveness.LOOK_AGAIN if self._failing_since else liveness.RENEWAL)
+            await asyncio.sleep(liveness.LOOK_AGAIN if route.is_failing else liveness.RENEWAL)
 
     async def _renew(self, holds: Collection[Hold]) -> None:
-        began = time.monotonic()
+        route, began = self._reach.lease, time.monotonic()
+        was_lost, cause = route.is_lost, None
         try:
             await self._lease.renew(holds)
-        except ServerUnavailable as error:
-            # One failure proves nothing: its timeout may have run out while the machine slept.
-            since, self._failing_since = self._failing_since, self._failing_since or began
-            if since and not self._cut_off and time.monotonic() - since > liveness.CUT_OFF:
-                log.warning("This worker takes no tasks until Postgres is back. %s", error)
-                self._report(cut_off=True)
-        else:
-            self._failing_since = None
-            if self._cut_off:
-                log.warning("Postgres is back, and this worker takes tasks again.")
-                self._report(cut_off=False)
-
-    def _report(self, *, cut_off: bool) -> None:
-        self._cut_off = cut_off
-        self._tell_the_loop(lambda: self._on_reach(not cut_off))
+            route.worked()
+        except Exception as error:  # of any kind, or the worker would go on with no lease
+            route.failed(began)
+            cause = error
+        if route.is_lost != was_lost:
+            self._tell_the_loop(lambda: self._reach.review(cause))
 
     def _answer(self) -> None:
         self._blocked_for = 0

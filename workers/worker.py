@@ -1,5 +1,6 @@
 """A worker process: one Temporal worker for each of its task queues."""
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
@@ -40,6 +41,7 @@ from turnkeeper.journal.worker_leases import WorkerLease
 from turnkeeper.snapshots.library import open_library
 from turnkeeper.workers.polling import Polling
 from turnkeeper.workers.pulse import Pulse
+from turnkeeper.workers.reach import Reach
 from turnkeeper.workflows.delivery import DeliveryWorkflow
 from turnkeeper.workflows.steps import ChildTurnWorkflow
 from turnkeeper.workflows.turn import TurnWorkflow
@@ -94,8 +96,9 @@ async def run_workers(
             ]
 
         polling = Polling(workers)
-        pulse = Pulse(WorkerLease(journal), holdings.holds, polling.set_reach)
-        stack.enter_context(pulse.beating())
+        reach = Reach(journal, polling.set_reach)
+        stack.callback(asyncio.create_task(reach.watch_the_pool()).cancel)
+        stack.enter_context(Pulse(WorkerLease(journal), holdings.holds, reach).beating())
         try:
             async with polling.running():
                 if Role.CONTROL in roles:

@@ -22,6 +22,7 @@ from turnkeeper.activities.runtime import (
     guarded,
     implements,
     retry_while_postgres_is_down,
+    through_one_cancel,
 )
 from turnkeeper.core.activities import STEP
 from turnkeeper.core.errors import ServerUnavailable, UnfitSnapshot
@@ -104,11 +105,12 @@ class StepActivities:
             record = partial(steps.record_answer, journal, claim, outcome)
         else:
             record = partial(steps.record_effects, journal, claim, outcome.effects, outcome.guarded)
-        return await self._record(claim, partial(record, stream.thought, meter.cost))
+        write = partial(record, stream.thought, meter.cost)
+        return await through_one_cancel(self._record(claim, write))
 
     async def _fail(self, claim: Claim, error: StepError, meter: Meter) -> Report:
         record = partial(steps.record_failure, self._journal, claim, error, meter.setbacks)
-        return await self._record(claim, partial(record, meter.cost))
+        return await through_one_cancel(self._record(claim, partial(record, meter.cost)))
 
     async def _record(self, claim: Claim, write: Callable[[], Awaitable[Report | Retry]]) -> Report:
         """A fault in recording fails the Turn with its cause, or it would pass for a crash."""

@@ -267,3 +267,80 @@ async def test_a_step_that_keeps_losing_a_server_spends_its_retry_window(rig):
     await rig.start(agent=rig.plugin("lossy", lossy), limits={"step_retry_window": 1})
 
     assert (await rig.ask("hello")).state == "waiting"
+
+
+async def test_a_worker_whose_pool_alone_is_shut_out_gives_up_its_work(rig, model):
+    await rig.start(workers=False)
+    place = urlsplit(rig.tenant.database).netloc.rpartition("@")[2]
+    model.on("hello", say("stale"), hold(released := asyncio.Event()))
+    model.on("hello", say("fresh"))
+    async with Proxy(place) as postgres:
+        through = rig.tenant.database.replace(place, postgres.address)
+        named = f"{through}{'&' if '?' in through else '?'}application_name=x"
+        await rig.spawn("worker", env={"TURNKEEPER_DATABASE_URL": named})
+        await rig.send("hello")
+        await rig.event("delta")
+        await until(lambda: rig.journal.value("SELECT max(cardinality(holds)) FROM worker_leases"))
+
+        postgres._server.close()  # no new connection gets in
+        await rig.journal.fetch(
+            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+               WHERE application_name = 'x' AND datname = current_database()
+                 AND query NOT LIKE 'INSERT INTO worker_leases%'"""
+        )
+        released.set()
+        await rig.start_workers()
+
+        assert (await rig.reaches("hello", "answered", turns=1)).answer == "fresh"
+
+
+async def test_a_shutdown_waits_for_a_finished_call_to_be_recorded(bench):
+    rig = await bench.start()
+    bench.script("go", call("work", {"label": "it", "until": "end"}))
+    await rig.send("go")
+    await bench.sees(1)
+
+    async with rig.journal.transaction() as db:
+        await db.execute("SELECT FROM calls FOR UPDATE")
+        bench.release("end")
+        waits = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'UPDATE calls SET reveals%'"
+        await until(lambda: rig.journal.value(waits + " AND datname = current_database()"))
+        stopping = asyncio.create_task(rig.stop_workers())
+        await asyncio.wait([stopping], timeout=2)
+    await stopping
+    await rig.start_workers()
+
+    await rig.reaches("go", "answered")
+    assert bench.results() == ["did it"]
+
+
+async def test_a_call_that_a_shutdown_finds_still_loading_is_not_used_up(bench):
+    slow = """
+        import asyncio
+        from pathlib import Path
+
+        def apply(ctx, config):
+            async def tools():
+                if Path(config["hangs"]).exists():
+                    Path(config["hangs"]).unlink()
+                    await asyncio.Future()
+                return []
+
+            ctx.tools_from(tools)
+    """
+    plugins, hangs = bench.rig.plugin("slow", slow), bench.rig.folder / "hangs"
+    plugins["slow"]["hangs"] = str(hangs)
+    rig = await bench.start(plugins=plugins, workers=False)
+    await rig.start_workers([Role.CONTROL, Role.PROVIDER])
+    bench.script("go", call("work", {"label": "it"}))
+    await rig.send("go")
+    await rig.event("tool_call")
+    hangs.touch()
+    await rig.start_workers([Role.TOOLS])
+    await until(lambda: not hangs.exists())
+
+    await rig.stop_workers(1)
+    await rig.start_workers([Role.TOOLS])
+
+    await rig.reaches("go", "answered")
+    assert bench.results() == ["did it"]

@@ -15,6 +15,7 @@ LOOK_AGAIN = 0.25
 GRACE_LOOKS = 8
 """The grace is counted in looks and not in time, so a pause of the one who looks adds nothing."""
 
+PROBE_TIMEOUT = 2.0
 CUT_OFF = 3.0
 """After failing to reach Postgres for this long, a worker takes no tasks and gives up its own."""
 BLOCKED_IS_LOGGED = 5

@@ -123,12 +123,12 @@ async def is_unstopped(journal: Journal, claim: CallClaim) -> bool:
     )
 
 
-async def hand_back(journal: Journal, claim: CallClaim) -> None:
-    """Give up a call that a shutdown has cut, without its counting as a crash."""
+async def hand_back(journal: Journal, claim: CallClaim, *, started: bool) -> None:
+    """Give up a call at a shutdown. That is no crash, and no start unless the tool had begun."""
     await journal.fetch(
-        """UPDATE calls SET held = false, handed_back = handed_back + 1
+        """UPDATE calls SET held = false, handed_back = handed_back + $3, fence = fence - 1 + $3
            WHERE id = $1 AND fence = $2 AND stage = 'tool'""",
-        *(claim.effect.call, claim.fence),
+        *(claim.effect.call, claim.fence, int(started)),
     )
 
 
@@ -159,11 +159,13 @@ async def record_call(
     outcome: Result | Child,
     reveals: Collection[str],
     seconds: float,
+    *,
+    is_the_tools_own: bool,
 ) -> Effect:
     """Record how a call ended, and return what it needs next.
 
-    The first true result stands, whichever claim it comes from. It even replaces "unknown", for as
-    long as the model has not been told that.
+    A tool's own first result stands, whichever claim it comes from. It even replaces "unknown", for
+    as long as the model has not been told that. Any other outcome needs the latest claim.
     """
     effect, work = claim.effect, claim.effect.work
     ready = outcome if isinstance(outcome, Child) else new_result(outcome)
@@ -171,12 +173,13 @@ async def record_call(
         if not await conversation.db.fetchval(
             """UPDATE calls SET reveals = $2, seconds = $3, held = false,
                                 stage = 'tool', ok = NULL, result = NULL
-               WHERE id = $1 AND (stage = 'tool' OR result = $4 AND EXISTS (
-                   SELECT FROM turns WHERE id = $5 AND fence = $6 AND status = 'running'))
+               WHERE id = $1 AND (stage = 'tool' AND (fence = $7 OR $8) OR $8 AND result = $4
+                   AND EXISTS (SELECT FROM turns
+                               WHERE id = $5 AND fence = $6 AND status = 'running'))
                RETURNING true""",
             *(effect.call, sorted(map(clean, reveals)), seconds),
-            None if outcome == steps.OUTCOME_UNKNOWN else steps.OUTCOME_UNKNOWN.text,
-            *(work.turn_id, claim.turn_fence),
+            steps.OUTCOME_UNKNOWN.text,
+            *(work.turn_id, claim.turn_fence, claim.fence, is_the_tools_own),
         ):
             return await _current(conversation.db, effect)
         message = conversation.messages[work.ticket.key]

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ from asyncpg import exceptions as pg
 
 from turnkeeper.core.errors import ConfigError, ServerUnavailable
 from turnkeeper.core.limits import Limits
+from turnkeeper.core.liveness import PROBE_TIMEOUT
 from turnkeeper.core.text import one_line
 
 Row: TypeAlias = asyncpg.Record
@@ -23,7 +24,6 @@ else:
     Connection, Pool = asyncpg.Connection, asyncpg.Pool
 
 _TIMEOUT = 15
-_LONE_TIMEOUT = 2
 # Postgres drops a client that freezes while it holds a row lock, so that others can go on.
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"
 _OUTAGES = (
@@ -66,13 +66,15 @@ class Journal:
     """Reaches Postgres with no pooler between, as `LISTEN` needs."""
     options: dict[str, Any]
     """What each connection is made with."""
+    trouble: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set at each outage that the pool meets."""
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         # Whatever keeps a server that once let us in from doing so again is an outage.
-        with _explained(self.url, asyncpg.PostgresError):
+        with self._noticing_trouble(), _explained(self.url, asyncpg.PostgresError):
             db = await self.pool.acquire(timeout=_TIMEOUT)
-        with _explained(self.url):
+        with self._noticing_trouble(), _explained(self.url):
             try:
                 yield db
             except (asyncio.CancelledError, TimeoutError):
@@ -82,6 +84,14 @@ class Journal:
                 raise
             finally:
                 await self.pool.release(db)
+
+    @contextmanager
+    def _noticing_trouble(self) -> Iterator[None]:
+        try:
+            yield
+        except ServerUnavailable:
+            self.trouble.set()
+            raise
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
@@ -122,7 +132,7 @@ class LoneConnection:
     async def execute(self, statement: str, *arguments: object) -> None:
         try:
             with _explained(self._url, asyncpg.PostgresError):
-                async with asyncio.timeout(_LONE_TIMEOUT):
+                async with asyncio.timeout(PROBE_TIMEOUT):
                     self._db = self._db or await asyncpg.connect(self._url, **self._options)
                     await self._db.execute(statement, *arguments)
         except BaseException:
