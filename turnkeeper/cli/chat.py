@@ -1,13 +1,16 @@
 """`turnkeeper chat`: gets servers, an agent and workers ready, then hands over to a front end."""
 
+import asyncio
 import json
 import os
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+
+from temporalio.service import RPCError
 
 from turnkeeper.cli import agents
 from turnkeeper.cli.bindings import agent_for
@@ -94,7 +97,9 @@ async def chat(
 
         conversation = CliConversation(engine, source, name)
         if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
-            return await chat_in_pipe(conversation)
+            status = await chat_in_pipe(conversation)
+            await _let_the_run_settle(engine, source)
+            return status
         from turnkeeper.cli.terminal import chat_in_terminal
 
         await chat_in_terminal(conversation, settings.home / "history")
@@ -174,6 +179,22 @@ async def _settle_session(
         await engine.command(source, Command(Verb.NEW))
         tell(f'The last Session was with the agent "{status.agent}", so a new one starts empty.')
     return known[name]
+
+
+async def _let_the_run_settle(engine: Engine, source: Source) -> None:
+    """An answer is shown before its run has handed over.
+
+    If our workers left now, they could take a workflow task with them, and a script's next `chat`
+    would wait five seconds for that task to time out.
+    """
+    run = engine.dispatch.client.get_workflow_handle(f"turn/{source}")
+    with suppress(RPCError, TimeoutError):
+        async with asyncio.timeout(1):
+            while True:
+                found = (await run.describe()).raw_description
+                if not (found.pending_activities or found.HasField("pending_workflow_task")):
+                    return
+                await asyncio.sleep(0.02)
 
 
 async def _see_to_workers(
