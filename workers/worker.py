@@ -9,16 +9,6 @@ from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
 
-from temporalio.client import (
-    Schedule,
-    ScheduleActionStartWorkflow,
-    ScheduleAlreadyRunningError,
-    ScheduleIntervalSpec,
-    SchedulePolicy,
-    ScheduleSpec,
-    ScheduleUpdate,
-)
-from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
@@ -32,7 +22,6 @@ from turnkeeper.activities.readback import ReadbackActivities
 from turnkeeper.activities.runtime import Runtime
 from turnkeeper.activities.tools import ToolActivities
 from turnkeeper.channels.protocol import Channel
-from turnkeeper.core.errors import ServerUnavailable
 from turnkeeper.core.wire import Role, task_queue
 from turnkeeper.engine import Engine
 from turnkeeper.engine.dispatch import Dispatch
@@ -42,6 +31,7 @@ from turnkeeper.snapshots.library import open_library
 from turnkeeper.workers.polling import Polling
 from turnkeeper.workers.pulse import Pulse
 from turnkeeper.workers.reach import Reach
+from turnkeeper.workers.sweeping import sweeping
 from turnkeeper.workflows.delivery import DeliveryWorkflow
 from turnkeeper.workflows.steps import ChildTurnWorkflow
 from turnkeeper.workflows.turn import TurnWorkflow
@@ -102,7 +92,9 @@ async def run_workers(
         try:
             async with polling.running():
                 if Role.CONTROL in roles:
-                    await _schedule_sweep(dispatch, journal.limits.sweep_interval)
+                    await stack.enter_async_context(
+                        sweeping(dispatch, journal.limits.sweep_interval)
+                    )
                 yield runtime
         finally:
             drained_at = time.monotonic() + drain
@@ -151,23 +143,3 @@ def _worker(
         # Each heartbeat is a write in Temporal, for every Step that streams.
         max_heartbeat_throttle_interval=timedelta(seconds=2),
     )
-
-
-async def _schedule_sweep(dispatch: Dispatch, interval: float) -> None:
-    """Make the Schedule or bring it up to date, and sweep now for what the last worker left."""
-    id = dispatch.sweep_id
-    schedule = Schedule(
-        ScheduleActionStartWorkflow(SweepWorkflow.run, id=id, task_queue=dispatch.control_queue),
-        ScheduleSpec(intervals=[ScheduleIntervalSpec(timedelta(seconds=round(interval)))]),
-        # Sweeps that were missed while the server was down are not worth making up.
-        SchedulePolicy(catchup_window=timedelta(seconds=10)),
-    )
-    try:
-        try:
-            await dispatch.client.create_schedule(id, schedule, trigger_immediately=True)
-        except ScheduleAlreadyRunningError:
-            handle = dispatch.client.get_schedule_handle(id)
-            await handle.update(lambda _: ScheduleUpdate(schedule))
-            await handle.trigger()
-    except RPCError as error:
-        raise ServerUnavailable(f"The sweep could not be scheduled: {error.message}") from error

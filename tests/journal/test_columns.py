@@ -57,7 +57,6 @@ async def test_workers_and_delivery_go_on_when_every_table_gains_a_column(rig, m
 
 
 UNNAMED = re.compile(r"SELECT \*[^()]* FROM \w+\b(?!\()|RETURNING \*|INSERT INTO \w+ [VS]")
-NOT_YET = {"transcript.py"}
 
 
 def test_no_query_takes_or_fills_the_columns_of_a_table_by_their_places():
@@ -70,4 +69,4 @@ def test_no_query_takes_or_fills_the_columns_of_a_table_by_their_places():
         if isinstance(node, ast.Constant) and UNNAMED.search(" ".join(str(node.value).split()))
     }
 
-    assert guilty <= NOT_YET
+    assert not guilty

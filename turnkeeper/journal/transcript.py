@@ -233,7 +233,7 @@ async def remember(journal: Journal, claim: Claim, key: str, value: Any) -> None
     key, value = clean(key), encoded_or_null(value)
     async with fenced(journal, claim) as (conversation, _):
         await conversation.db.execute(
-            """INSERT INTO memory VALUES ($1, $2, $3, $4)
+            """INSERT INTO memory (conversation, scope, key, value) VALUES ($1, $2, $3, $4)
                ON CONFLICT (conversation, scope, key) DO UPDATE SET value = excluded.value""",
             *(claim.conversation, _scope(claim), key, value),
         )
