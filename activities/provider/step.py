@@ -84,6 +84,7 @@ class StepActivities:
 
     async def _take(self, claim: Claim, attempt: Attempt, meter: Meter) -> Report:
         journal = self._journal
+        outcome: Answer | _Wanted | StepError
         try:
             with self._runtime.streams.stream(claim) as stream:
                 outcome = await guarded(
@@ -98,9 +99,13 @@ class StepActivities:
             raise
         except ServerUnavailable as error:
             log.warning("Turn %s lost a server: %s", claim.work.turn_id, error)
-            return await self._fail(claim, Unavailable("Turnkeeper's own servers failed."), meter)
+            outcome = Unavailable("Turnkeeper's own servers failed.")
         except StepError as error:
-            return await self._fail(claim, error, meter)
+            outcome = error
+        # Outside the handlers, or what is raised from here on would carry the error's words,
+        # which may quote the conversation, into Temporal's history.
+        if isinstance(outcome, StepError):
+            return await self._fail(claim, outcome, meter)
         if isinstance(outcome, Answer):
             record = partial(steps.record_answer, journal, claim, outcome)
         else:

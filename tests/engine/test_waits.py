@@ -151,9 +151,8 @@ async def test_a_continuation_admitted_just_before_a_crash_is_not_admitted_again
     await tk.command("retry")
     async with lock(tk.journal, source("alice")) as conversation:
         [wait] = conversation.gate.waiting
-    assert isinstance(
-        await claim_step(tk.journal, Work(source("alice"), wait.ticket), None, timedelta()), Claim
-    )
+    work = Work(source("alice"), wait.ticket)
+    assert isinstance(await claim_step(tk.journal, work, None, timedelta(), None), Claim)
 
     await tk.start_workers()
 

@@ -113,7 +113,7 @@ async def test_conversations_go_on_from_their_history(rig, model):
 @each_release
 async def test_a_rollback_still_stands_after_the_next_start(rig, model, release):
     (file := rig.folder / "turnkeeper.toml").write_text(release.configuration())
-    await publish_at_start(rig.journal, await configured_agents(load_config(file)))
+    await publish_at_start(rig.journal, await configured_agents(load_config(file)), file)
     await rig.start_workers()
 
     await rig.ask("who", agent="rolled-back")

@@ -19,7 +19,10 @@ async def test_reasoning_never_reaches_a_chat_as_progress_a_partial_or_an_answer
     await chat.start(agent=rig.plugin("thinker", THINKER))
     await chat.say("hang")
     await chat.sees("Begun")
-    await rig.event("reasoning", text="secret two", to=await chat.source())
+    await rig.events_until(
+        lambda event: event.type == "reasoning" and "secret two" in event.text,
+        to=await chat.source(),
+    )
     await chat.command("stop")
     await chat.say("answer")
     await chat.sees("Begun and done.")
