@@ -141,7 +141,7 @@ async def test_metrics_traces_and_logs_tell_all_but_what_was_said(rig, model, co
     assert failure["workflow"] == "turn/api/alice" and failure["traceback"].endswith("ValueError")
     assert next(r for r in records if r["message"] == "Using ***")["trace"] == TRACE
     assert {r["message"] for r in records if r["logger"] == "asyncio"} >= {
-        "Exception in callback int",
+        "Exception in callback <class 'int'>",
         "Task exception was never retrieved",
     }
 

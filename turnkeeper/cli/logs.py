@@ -48,9 +48,9 @@ def _message(record: logging.LogRecord) -> str:
     if isinstance(record.msg, BaseException):
         return _name(record.msg)
     if record.name == "asyncio" and record.exc_info and not _debugging():
-        # Keep only the start: the rest quotes the exception or a callback's arguments, and either
-        # may hold what a person wrote.
-        return re.split(r"[(\n]", record.getMessage())[0]
+        # Keep only the start: the rest quotes the exception, or a callback's object or arguments.
+        # Any may hold what a person wrote.
+        return re.split(r"[(\n]| of ", record.getMessage())[0]
     if not (isinstance(record.args, tuple) and record.args):
         return record.getMessage()
     return str(record.msg) % tuple(
