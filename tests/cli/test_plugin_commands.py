@@ -8,6 +8,7 @@ import pytest
 from tests.support.command_line import CommandLine
 from tests.support.plugins import SHOUT, write_files
 from tests.support.updates import UPDATABLE, promote, standing
+from turnkeeper.journal.agents import set_origin
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +87,7 @@ async def test_the_commands_say_what_becomes_of_a_promotion(rig, cli, model):
     await rig.start(plugins=UPDATABLE)
     promoted = await promote(rig, "OWN")
     cli.configure(model, plugins=UPDATABLE | {"persona": {"text": "EDITED"}})
+    await set_origin(rig.journal, ["default"], cli.folder / "turnkeeper.toml")
 
     edited = await cli.run("chat", input=b"edited\n")
     assert "keeps what it installed itself: mood" in edited.err
