@@ -31,6 +31,7 @@ from turnkeeper.core.wire import Role
 from turnkeeper.embedded.endpoints import write_endpoints
 from turnkeeper.embedded.home import explained, read_record, write_private
 from turnkeeper.engine import Engine
+from turnkeeper.engine.dispatch import workflow_id
 from turnkeeper.journal.agents import PublishedAgent, published_agents
 from turnkeeper.journal.database import Journal
 from turnkeeper.journal.reads import read_status
@@ -187,7 +188,7 @@ async def _let_the_run_settle(engine: Engine, source: Source) -> None:
     If our workers left now, they could take a workflow task with them, and a script's next `chat`
     would wait five seconds for that task to time out.
     """
-    run = engine.dispatch.client.get_workflow_handle(f"turn/{source}")
+    run = engine.dispatch.client.get_workflow_handle(workflow_id(source))
     with suppress(RPCError, TimeoutError):
         async with asyncio.timeout(1):
             while True:

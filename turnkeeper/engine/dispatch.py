@@ -76,7 +76,7 @@ class Dispatch:
                 lambda: self.client.start_workflow(
                     "Turn",
                     Handover(source),
-                    id=f"turn/{source}",
+                    id=workflow_id(source),
                     task_queue=self.control_queue,
                     task_timeout=_TASK_TIMEOUT,
                     search_attributes=TypedSearchAttributes(attributes),
@@ -128,7 +128,7 @@ class Dispatch:
     async def seen(self, source: Source) -> int | None:
         """The last input that the conversation's run has taken in, or None if no run says."""
         try:
-            number: int = await self.client.get_workflow_handle(f"turn/{source}").query(
+            number: int = await self.client.get_workflow_handle(workflow_id(source)).query(
                 "seen", reject_condition=QueryRejectCondition.NOT_OPEN, rpc_timeout=_RPC_TIMEOUT
             )
         except (RPCError, WorkflowQueryRejectedError, WorkflowQueryFailedError):
@@ -139,7 +139,7 @@ class Dispatch:
         """Signal the conversation's run, and say whether there is one."""
         with self._explained():
             try:
-                handle = self.client.get_workflow_handle(f"turn/{source}")
+                handle = self.client.get_workflow_handle(workflow_id(source))
                 await handle.signal(signal, rpc_timeout=_RPC_TIMEOUT)
             except RPCError as error:
                 if error.status is not RPCStatusCode.NOT_FOUND:
@@ -176,6 +176,10 @@ class Dispatch:
             address = self.client.service_client.config.target_host
             cause = one_line(error.message)
             raise ServerUnavailable(f"Temporal at {address} is unavailable: {cause}") from error
+
+
+def workflow_id(source: Source) -> str:
+    return f"turn/{source}"
 
 
 @contextmanager
